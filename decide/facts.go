@@ -1,0 +1,54 @@
+package decide
+
+// Lookup tells a Decider what it needs to know of other objects. It answers from memory.
+type Lookup interface {
+	Facts(*Record) Facts
+}
+
+// Facts is what the rest of the cluster means for one object. The zero Facts keeps it.
+// Each string is empty when there is nothing to say, and otherwise fit to show to people.
+type Facts struct {
+	// Synced is set once every watch that started along with the right to delete this object has reported or failed.
+	Synced bool
+	// MissingRight says which right lapse lacks to delete the object.
+	MissingRight string
+	// Namespace is the last known state of the object's Namespace, nil if there is none.
+	Namespace *Record
+	// NamespacesStale says why Namespaces are not known to be current.
+	NamespacesStale string
+	// Dependent names a protected object that the deletion would cascade to.
+	Dependent string
+	// OwnersPending is set while a chain of owners that could lead to this object is being read.
+	OwnersPending bool
+	// UnreadableOwner says which link of such a chain cannot be read.
+	UnreadableOwner string
+	// Uncovered says which resource may hold protected objects that lapse has not seen.
+	Uncovered string
+}
+
+// veto applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
+func (f Facts) veto(record *Record) veto {
+	resource := record.resource
+	switch {
+	case f.Namespace != nil && f.Namespace.CoversContents():
+		return veto{reason: Protected, detail: "its Namespace " + f.Namespace.traits.Value().protection.describe()}
+	case f.Dependent != "":
+		return veto{reason: ProtectedDependent, detail: "deleting it would delete the protected " + f.Dependent}
+	case f.MissingRight != "":
+		return veto{reason: Forbidden, detail: f.MissingRight}
+	case !f.Synced:
+		return veto{reason: Unknown, detail: "protections are still being read", brief: true}
+	case f.NamespacesStale != "":
+		return veto{reason: Unknown, detail: f.NamespacesStale}
+	case resource.Namespaced && f.Namespace == nil:
+		return veto{reason: Unknown, detail: "its Namespace has not been seen"}
+	case f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()):
+		return veto{reason: Unknown, detail: "it may hold a protected object: " + f.Uncovered}
+	case f.UnreadableOwner != "" && resource.UsuallyOwns():
+		return veto{reason: Unknown, detail: "it may be an indirect owner of a protected object: " + f.UnreadableOwner}
+	case f.OwnersPending:
+		return veto{reason: Unknown, detail: "the owners of a protected object are still being read", brief: true}
+	default:
+		return veto{}
+	}
+}

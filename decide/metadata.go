@@ -1,0 +1,134 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The keys that lapse reads on an object.
+const (
+	TTLLabel              = "cleanup.kyverno.io/ttl"
+	ProtectLabel          = "lapse.dev/protect"
+	RenewedAtAnnotation   = "lapse.dev/renewed-at"
+	PropagationAnnotation = "cleanup.kyverno.io/propagation-policy"
+)
+
+// protection is the strongest way in which an object is protected.
+type protection uint8
+
+const (
+	unprotected protection = iota
+	byNever
+	byAnnotation
+	bySelector
+	byLabel
+)
+
+// Record reduces an object's metadata to what verdicts need. It never fails: what it cannot read keeps the object.
+func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
+	separator := ""
+	if object.Namespace != "" {
+		separator = "/"
+	}
+	record := &Record{
+		resource: resource,
+		packed:   object.Namespace + separator + object.Name + string(object.UID) + object.ResourceVersion,
+		pathEnd:  uint32(len(object.Namespace) + len(separator) + len(object.Name)),
+		created:  object.CreationTimestamp.Unix(),
+	}
+	record.uidEnd = record.pathEnd + uint32(len(object.UID))
+
+	shared := traits{
+		inherited:    resource.inheritsLabels(metav1.GetControllerOfNoCopy(object) != nil),
+		foreignOwner: g.foreignOwner(object.OwnerReferences),
+	}
+	if text, ok := object.Labels[TTLLabel]; ok {
+		shared.ttlText, shared.ttl = text, parseTTL(text)
+	}
+	shared.protection = g.protection(object, shared.ttl)
+
+	var rare extras
+	var propagationProblem, renewalProblem string
+	shared.propagation, propagationProblem = readPropagation(object.Annotations)
+	rare.renewed, renewalProblem = readRenewal(object.Annotations)
+	if object.CreationTimestamp.Unix() <= 0 || object.UID == "" || object.ResourceVersion == "" {
+		shared.unreadable = "the API server gave no creationTimestamp, UID or resourceVersion, so the object cannot be deleted safely"
+	} else {
+		shared.unreadable = strings.Trim(propagationProblem+"; "+renewalProblem, "; ")
+	}
+
+	if object.DeletionTimestamp != nil {
+		rare.deletion, rare.finalizers = object.DeletionTimestamp.Time, object.Finalizers
+	}
+	if shared.protection != unprotected || resource.IsNamespaces() {
+		rare.owners = object.OwnerReferences
+	}
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners) > 0 {
+		record.extras = new(rare)
+	}
+	record.traits = unique.Make(shared)
+	return record
+}
+
+func (g *Guards) protection(object *metav1.ObjectMeta, ttl ttl) protection {
+	protects := func(values map[string]string) bool {
+		value, ok := values[ProtectLabel]
+		return ok && value != "false"
+	}
+	switch {
+	case protects(object.Labels):
+		return byLabel
+	case slices.ContainsFunc(g.Selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(object.Labels)) }):
+		return bySelector
+	case protects(object.Annotations):
+		return byAnnotation
+	case ttl.kind == ttlNever:
+		return byNever
+	default:
+		return unprotected
+	}
+}
+
+func (g *Guards) foreignOwner(owners []metav1.OwnerReference) string {
+	for _, name := range g.Owners {
+		for _, owner := range owners {
+			if kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind(); name.NamesKind(kind) {
+				return kind.String()
+			}
+		}
+	}
+	return ""
+}
+
+func readPropagation(annotations map[string]string) (policy metav1.DeletionPropagation, problem string) {
+	text, ok := annotations[PropagationAnnotation]
+	if !ok {
+		// Always sent: left to itself, the API server orphans the Pods of a Job.
+		return metav1.DeletePropagationBackground, ""
+	}
+	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan} {
+		if strings.EqualFold(strings.TrimSpace(text), string(policy)) {
+			return policy, ""
+		}
+	}
+	return "", fmt.Sprintf("the annotation %s is %.64q: write Background, Foreground or Orphan", PropagationAnnotation, text)
+}
+
+func readRenewal(annotations map[string]string) (renewed time.Time, problem string) {
+	text, ok := annotations[RenewedAtAnnotation]
+	if !ok {
+		return time.Time{}, ""
+	}
+	renewed, err := time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text)))
+	if err != nil {
+		return time.Time{}, fmt.Sprintf("the annotation %s is %.64q: write an RFC 3339 time with its zone, such as 2030-01-02T03:04:05Z", RenewedAtAnnotation, text)
+	}
+	return renewed, ""
+}

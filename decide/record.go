@@ -1,0 +1,114 @@
+package decide
+
+import (
+	"strings"
+	"time"
+	"unique"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Key names an object. A re-created object has the same Key and another UID.
+type Key struct {
+	Resource *Resource
+	Path     string // "namespace/name", or the name of a cluster-scoped object
+}
+
+// Namespace is empty for a cluster-scoped object.
+func (k Key) Namespace() string {
+	return k.Path[:max(strings.IndexByte(k.Path, '/'), 0)]
+}
+
+// Name returns the object's name.
+func (k Key) Name() string { return k.Path[strings.IndexByte(k.Path, '/')+1:] }
+
+func (k Key) String() string { return k.Resource.String() + " " + k.Path }
+
+// Record is all that lapse remembers of one version of one object. It is immutable.
+// There is one for every tracked object, so each byte counts.
+type Record struct {
+	resource        *Resource
+	packed          string // path, UID and resourceVersion in one allocation
+	pathEnd, uidEnd uint32
+	created         int64 // Unix seconds
+	traits          unique.Handle[traits]
+	extras          *extras // nil for most objects
+}
+
+// traits is what many objects have in common, and is stored once for all of them.
+type traits struct {
+	ttlText      string
+	ttl          ttl
+	inherited    bool
+	protection   protection
+	foreignOwner string // the kind of an owner that --protect-owners names
+	propagation  metav1.DeletionPropagation
+	unreadable   string // which metadata could not be read, and the cure
+}
+
+// extras is what few objects have.
+type extras struct {
+	renewed    time.Time
+	graceEnd   time.Time
+	deletion   time.Time
+	finalizers []string
+	owners     []metav1.OwnerReference
+}
+
+func (r *Record) rare() extras {
+	if r.extras == nil {
+		return extras{}
+	}
+	return *r.extras
+}
+
+// Key returns the object's key, which shares the record's memory.
+func (r *Record) Key() Key { return Key{r.resource, r.packed[:r.pathEnd]} }
+
+// UID returns the object's UID.
+func (r *Record) UID() types.UID { return types.UID(r.packed[r.pathEnd:r.uidEnd]) }
+
+// Version returns the resourceVersion that the record was read from.
+func (r *Record) Version() string { return r.packed[r.uidEnd:] }
+
+// TTL returns the value of the TTL label as it was written.
+func (r *Record) TTL() string { return r.traits.Value().ttlText }
+
+// HasTTL reports whether the object has the TTL label, valid or not.
+func (r *Record) HasTTL() bool { return r.traits.Value().ttl.kind != ttlAbsent }
+
+// Eligible reports whether the TTL label gives the object a deadline. Eligible does not mean safe.
+func (r *Record) Eligible() bool { return applyLabel(r).Reason == NotYetDue }
+
+// Invalid reports whether the object's own TTL label is refused.
+func (r *Record) Invalid() bool { return applyLabel(r).Reason == InvalidTTL }
+
+// Protected reports whether the object's own metadata protects it.
+func (r *Record) Protected() bool { return r.traits.Value().protection != unprotected }
+
+// CoversContents reports whether a Namespace's protection extends to the objects in it.
+// A TTL of "never" speaks for the Namespace alone.
+func (r *Record) CoversContents() bool { return r.traits.Value().protection > byNever }
+
+// Owners returns the owner references of a protected object or a Namespace. Other records do not keep theirs.
+func (r *Record) Owners() []metav1.OwnerReference { return r.rare().owners }
+
+// Deletion returns the deletionTimestamp, zero if there is none, and the finalizers that hold the object since.
+func (r *Record) Deletion() (time.Time, []string) { return r.rare().deletion, r.rare().finalizers }
+
+// labelDeadline is the time that the TTL label names, or zero.
+func (r *Record) labelDeadline() time.Time {
+	switch ttl := r.traits.Value().ttl; ttl.kind {
+	case ttlInstant:
+		return time.UnixMilli(ttl.value)
+	case ttlDuration:
+		start := time.Unix(r.created, 0)
+		if renewed := r.rare().renewed; renewed.After(start) {
+			start = renewed
+		}
+		return start.Add(time.Duration(ttl.value))
+	default:
+		return time.Time{}
+	}
+}

@@ -1,0 +1,92 @@
+package decide
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Resource is a type of object that the API server serves. It is immutable, and keys compare it by address.
+type Resource struct {
+	schema.GroupVersionResource
+	Kind       string
+	Aliases    []string // the singular and the short names
+	Namespaced bool
+	Custom     bool // not one of Kubernetes' own groups
+}
+
+// String spells the resource as RBAC and kubectl do: "pods", "jobs.batch".
+func (r *Resource) String() string { return r.GroupResource().String() }
+
+// IsNamespaces reports whether the resource's objects are Namespaces.
+func (r *Resource) IsNamespaces() bool { return r.is("", "namespaces") }
+
+// IsDefinitions reports whether the resource's objects are CustomResourceDefinitions.
+func (r *Resource) IsDefinitions() bool {
+	return r.is("apiextensions.k8s.io", "customresourcedefinitions")
+}
+
+// UsuallyOwns reports whether the resource is a workload or a custom resource: the types that stand at the top of
+// chains of owners.
+func (r *Resource) UsuallyOwns() bool {
+	return r.Custom || r.Group == "apps" || r.Group == "batch" || r.is("", "pods") || r.is("", "replicationcontrollers")
+}
+
+func (r *Resource) is(group, plural string) bool { return r.Group == group && r.Resource == plural }
+
+// inheritsLabels reports whether Kubernetes copies labels down to such an object from another.
+func (r *Resource) inheritsLabels(hasController bool) bool {
+	return r.is("", "endpoints") ||
+		hasController && (r.is("discovery.k8s.io", "endpointslices") || r.is("apps", "controllerrevisions") || r.is("apps", "replicasets"))
+}
+
+// ResourceName is a resource as people type it for kubectl: Job, job, jobs, jobs.batch or jobs.v1.batch, in any case.
+// Without a group it names the resources of that name in every group.
+type ResourceName struct {
+	name, qualifier string
+}
+
+// ParseResourceName checks the spelling of a resource name. It cannot know whether a cluster serves it.
+func ParseResourceName(text string) (ResourceName, error) {
+	lower := strings.ToLower(strings.TrimSpace(text))
+	if len(validation.IsDNS1123Subdomain(lower)) > 0 {
+		return ResourceName{}, fmt.Errorf("%q is not the name of a resource or kind: write it as in Job, jobs or jobs.batch", text)
+	}
+	name, qualifier, _ := strings.Cut(lower, ".")
+	return ResourceName{name, qualifier}, nil
+}
+
+func (n ResourceName) String() string { return strings.TrimSuffix(n.name+"."+n.qualifier, ".") }
+
+// Names reports whether n is a spelling of the resource.
+func (n ResourceName) Names(r *Resource) bool {
+	return n.AllowsGroup(r.Group) && (n.name == r.Resource || strings.EqualFold(n.name, r.Kind) || slices.Contains(r.Aliases, n.name))
+}
+
+// NamesKind reports whether n is the kind or its plural, which is all that an owner reference lets one tell.
+func (n ResourceName) NamesKind(kind schema.GroupKind) bool {
+	plural, singular := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
+	return n.AllowsGroup(kind.Group) && (n.name == singular.Resource || n.name == plural.Resource)
+}
+
+// AllowsGroup reports whether n could name a resource of the group. A version in n is ignored, since every version
+// serves the same objects.
+func (n ResourceName) AllowsGroup(group string) bool {
+	if n.qualifier == "" || n.qualifier == group {
+		return true
+	}
+	version, rest, _ := strings.Cut(n.qualifier, ".")
+	return rest == group && len(version) > 1 && version[0] == 'v' && isDigit(rune(version[1]))
+}
+
+// ResourceNames is a list of resources from a flag.
+type ResourceNames []ResourceName
+
+// Include reports whether one of the names is a spelling of the resource.
+func (names ResourceNames) Include(r *Resource) bool {
+	return slices.ContainsFunc(names, func(n ResourceName) bool { return n.Names(r) })
+}

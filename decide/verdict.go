@@ -1,0 +1,50 @@
+package decide
+
+import (
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Reason is the code that audit lines, Events and metrics give for a verdict. docs/safety.md explains each.
+type Reason string
+
+// Expired is the only reason for which an object is deleted.
+const Expired Reason = "Expired"
+
+// These reasons veto the object, whatever the rule.
+const (
+	Protected          Reason = "Protected"
+	ProtectedNamespace Reason = "ProtectedNamespace"
+	ProtectedResource  Reason = "ProtectedResource"
+	ProtectedDependent Reason = "ProtectedDependent"
+	ForeignOwner       Reason = "ForeignOwner"
+	Terminating        Reason = "Terminating"
+	Unknown            Reason = "Unknown"
+	Forbidden          Reason = "Forbidden"
+)
+
+// These reasons concern one rule.
+const (
+	NotYetDue  Reason = "NotYetDue"
+	NotMatched Reason = "NotMatched"
+	InvalidTTL Reason = "InvalidTTL"
+	Inherited  Reason = "Inherited"
+	DryRun     Reason = "DryRun"
+)
+
+// Verdict says what becomes of one object, and why. The zero Verdict keeps it.
+type Verdict struct {
+	Reason Reason
+	Detail string // for people: the cause and, where there is one, the cure
+	Rule   *Rule  // nil when none concerns the object
+	// Deadline is the time that the rule names. It stands even when the object is kept, so that a refusal can be
+	// recorded at that time.
+	Deadline    time.Time
+	Propagation metav1.DeletionPropagation
+	// Brief marks an Unknown that a read already under way will settle. It is not worth reporting.
+	Brief bool
+}
+
+// Deletes reports whether the object is to be deleted now.
+func (v Verdict) Deletes() bool { return v.Reason == Expired }

@@ -1,0 +1,41 @@
+package decide
+
+import (
+	"fmt"
+	"time"
+)
+
+// These reasons appear in warnings only.
+const (
+	RelabelGrace        Reason = "RelabelGrace"
+	MisplacedProtection Reason = "MisplacedProtection"
+)
+
+// Warning tells an object's author of a likely mistake in its metadata, as soon as it is seen.
+type Warning struct {
+	Reason  Reason
+	Message string
+}
+
+// Warnings returns what is amiss with the record. Two versions with the same mistake give equal warnings.
+func (r *Record) Warnings() []Warning {
+	var warnings []Warning
+	traits := r.traits.Value()
+	if r.Invalid() {
+		warnings = append(warnings, Warning{InvalidTTL, traits.ttl.problem})
+	}
+	if traits.unreadable != "" && !traits.inherited {
+		warnings = append(warnings, Warning{Unknown, traits.unreadable})
+	}
+	if traits.protection == byAnnotation {
+		warnings = append(warnings, Warning{MisplacedProtection, ProtectLabel +
+			" is an annotation here. The object is kept, but the guard against deleting its owners or its Namespace needs the label: make it a label"})
+	}
+	if end := r.rare().graceEnd; !end.IsZero() {
+		warnings = append(warnings, Warning{RelabelGrace, fmt.Sprintf(
+			"the TTL %q counts from the object's creation or renewal, so it is already over and the object expires at %s. "+
+				"To count from now, set the annotation %s to the current time; to keep the object, remove the label",
+			traits.ttlText, end.UTC().Format(time.RFC3339), RenewedAtAnnotation)})
+	}
+	return warnings
+}
