@@ -1,0 +1,70 @@
+// Package metrics declares lapse's Prometheus collectors. docs/metrics.md is their reference.
+//
+// Labels are bounded: resource, rule and reason, and never an object's name or namespace.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Metrics holds every collector. The help texts in New say what each one means.
+type Metrics struct {
+	Tracked   *prometheus.GaugeVec
+	Eligible  *prometheus.GaugeVec
+	Invalid   *prometheus.GaugeVec
+	Protected *prometheus.GaugeVec
+	Stuck     *prometheus.GaugeVec
+	Deleted   *prometheus.CounterVec
+	Failed    *prometheus.CounterVec
+	Retries   *prometheus.CounterVec
+
+	HeapDepth      prometheus.Gauge
+	QueueDepth     prometheus.Gauge
+	TokenWait      prometheus.Histogram
+	TimerLateness  prometheus.Histogram
+	DeleteLateness prometheus.Histogram
+
+	WatchHealthy  *prometheus.GaugeVec
+	WatchFailures *prometheus.CounterVec
+	Uncovered     *prometheus.GaugeVec
+	Unlisted      prometheus.Gauge
+	Events        *prometheus.CounterVec
+}
+
+// New registers the collectors.
+func New(registry prometheus.Registerer) *Metrics {
+	factory := promauto.With(registry)
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Name: name, Help: help}, labels)
+	}
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	seconds := func(name, help string) prometheus.Histogram {
+		buckets := []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600}
+		return factory.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	return &Metrics{
+		Tracked:   gauge("lapse_objects_tracked", "Objects in scope that have the TTL label.", "resource"),
+		Eligible:  gauge("lapse_objects_eligible", "Objects that a rule gives a deadline, whatever the guards say.", "resource", "rule"),
+		Invalid:   gauge("lapse_objects_invalid", "Objects whose TTL value is refused.", "resource"),
+		Protected: gauge("lapse_objects_protected", "Objects that are past their deadline and are kept.", "resource", "reason"),
+		Stuck:     gauge("lapse_objects_stuck", "Expired objects that have been terminating for longer than --stuck-after.", "resource"),
+		Deleted:   counter("lapse_objects_deleted_total", "Objects whose deletion the API server accepted.", "resource", "rule"),
+		Failed:    counter("lapse_objects_failed_total", "Attempts to delete an object that failed. Each is retried.", "resource", "rule", "reason"),
+		Retries:   counter("lapse_delete_retries_total", "DELETE requests for an object after the first.", "resource"),
+
+		HeapDepth:      gauge("lapse_heap_depth", "Deadlines and retries in the heap.").WithLabelValues(),
+		QueueDepth:     gauge("lapse_queue_depth", "Due objects that wait for a worker.").WithLabelValues(),
+		TokenWait:      seconds("lapse_token_wait_seconds", "Time that a DELETE waited for the rate limit and for Retry-After."),
+		TimerLateness:  seconds("lapse_timer_lateness_seconds", "Time from a deadline, or from learning of a past one, until it left the heap."),
+		DeleteLateness: seconds("lapse_delete_lateness_seconds", "Time from a deadline until the API server accepted the deletion."),
+
+		WatchHealthy:  gauge("lapse_watch_healthy", "1 while every watch on the resource is current, else 0.", "resource"),
+		WatchFailures: counter("lapse_watch_failures_total", "Lists and watches that failed.", "resource"),
+		Uncovered:     gauge("lapse_resource_uncovered", "1 for a resource or API group that lapse should cover and cannot.", "resource", "reason"),
+		Unlisted:      gauge("lapse_resources_unlisted", "Resources that lapse has no right to list.").WithLabelValues(),
+		Events:        counter("lapse_events_total", "Kubernetes Events, by what became of them.", "outcome"),
+	}
+}
