@@ -1,0 +1,165 @@
+// Package informers does all of lapse's reading. It finds the resources that lapse has rights on, watches their
+// labelled objects as compact records, and knows what is protected.
+package informers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/metrics"
+)
+
+// requestTimeout bounds every request but lists and watches.
+const requestTimeout = 10 * time.Second
+
+// Sink hears of changes. Its methods are called from many goroutines, with no lock held, and must not block for long.
+type Sink interface {
+	// Changed reports a version of a tracked object. previous is nil if the name is new.
+	Changed(previous, current *decide.Record)
+	// Dropped reports that an object is no longer tracked: it is gone, or has lost its label.
+	Dropped(decide.Key)
+	// Sweep reports that objects may have been dropped unannounced. Cluster.Record tells which remain.
+	Sweep()
+	// Reconsider reports that the reason may no longer hold, in the namespace and for cluster-scoped objects.
+	// An empty namespace stands for all.
+	Reconsider(reason decide.Reason, namespace string)
+}
+
+// Config is what a Cluster needs.
+type Config struct {
+	REST              *rest.Config
+	Scope             Scope
+	Guards            *decide.Guards
+	Rule              *decide.Rule // the label's rule, for the gauge of eligible objects
+	DiscoveryInterval time.Duration
+	Sink              Sink
+	Clock             clock.WithDelayedExecution
+	Metrics           *metrics.Metrics
+	Log               *slog.Logger
+}
+
+// Cluster is lapse's view of the cluster. It is safe for concurrent use.
+type Cluster struct {
+	config      Config
+	metadata    metadata.Interface
+	discovery   *discovery.DiscoveryClient
+	rights      *rights
+	protections *protections
+	notices     *notices
+
+	layout       atomic.Pointer[layout]
+	refreshError atomic.Pointer[error]
+	refreshSoon  signal
+	statusDirty  signal
+	synced       chan struct{}
+	goroutines   sync.WaitGroup
+}
+
+// New returns a Cluster that knows nothing yet.
+func New(config Config) (*Cluster, error) {
+	restConfig := rest.CopyConfig(config.REST)
+	restConfig.QPS = -1                           // reads are bounded where they are made
+	restConfig.WarningHandler = rest.NoWarnings{} // lapse does not choose the versions that are deprecated
+	httpClient, err := rest.HTTPClientFor(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the credentials for %s: %w", restConfig.Host, err)
+	}
+	c := &Cluster{
+		config:      config,
+		notices:     &notices{log: config.Log, current: map[string]string{}},
+		refreshSoon: newSignal(),
+		statusDirty: newSignal(),
+		synced:      make(chan struct{}),
+	}
+	var metadataErr, discoveryErr error
+	c.metadata, metadataErr = metadata.NewForConfigAndClient(restConfig, httpClient)
+	c.discovery, discoveryErr = discovery.NewDiscoveryClientForConfigAndClient(restConfig, httpClient)
+	reviews, reviewsErr := authorizationclient.NewForConfigAndClient(restConfig, httpClient)
+	if err := errors.Join(metadataErr, discoveryErr, reviewsErr); err != nil {
+		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
+	}
+	c.rights = &rights{client: reviews}
+	c.protections = newProtections(c)
+	c.layout.Store(&layout{catalog: &catalog{}})
+	return c, nil
+}
+
+// Run keeps the view current until ctx ends. It outlasts every failure of the API server; its only error is a
+// resource name in the configuration that the cluster shows to be a mistake.
+func (c *Cluster) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer c.goroutines.Wait()
+	defer cancel()
+	c.goroutines.Go(func() { c.reportStatus(ctx) })
+	c.goroutines.Go(func() { c.protections.run(ctx) })
+	return c.keepRefreshing(ctx)
+}
+
+// Synced is closed once every first watch has reported, failed or stayed silent for too long.
+func (c *Cluster) Synced() <-chan struct{} { return c.synced }
+
+// Record returns the last version seen of a tracked object, or nil.
+func (c *Cluster) Record(key decide.Key) *decide.Record {
+	if w := c.layout.Load().tracker(key); w != nil {
+		return w.record(key.Path)
+	}
+	return nil
+}
+
+// Reread fetches the current version of a tracked object from the API server.
+func (c *Cluster) Reread(ctx context.Context, known *decide.Record) (*decide.Record, error) {
+	key := known.Key()
+	object, err := c.get(ctx, key.Resource, key.Namespace(), key.Name())
+	if err != nil {
+		return nil, err
+	}
+	return c.config.Guards.Following(known, c.config.Guards.Record(key.Resource, object), c.config.Clock.Now()), nil
+}
+
+// RereadOwners brings up to date the chains of owners that could lead from a protected object to this one.
+// The links in between are not watched, so it is called before a verdict that rests on them.
+func (c *Cluster) RereadOwners(ctx context.Context, record *decide.Record) {
+	c.protections.owners.reread(ctx, record)
+}
+
+// Facts implements decide.Lookup.
+func (c *Cluster) Facts(record *decide.Record) decide.Facts {
+	key, current := record.Key(), c.layout.Load()
+	var facts decide.Facts
+	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
+	if grant := current.grantFor(key); grant != nil {
+		facts.Synced, facts.MissingRight = grant.armed.Load(), grant.missingRight
+	}
+	facts.NamespacesStale = current.namespacesStale()
+	if key.Resource.IsNamespaces() || key.Resource.IsDefinitions() {
+		facts.Uncovered = current.uncovered(key)
+	}
+	if key.Resource.Namespaced {
+		facts.Namespace = current.namespace(key.Namespace())
+	}
+	c.protections.describe(record, &facts)
+	return facts
+}
+
+func (c *Cluster) get(ctx context.Context, resource *decide.Resource, namespace, name string) (*metav1.ObjectMeta, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	object, err := c.metadata.Resource(resource.GroupVersionResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return &object.ObjectMeta, nil
+}

@@ -1,0 +1,132 @@
+package informers
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// catalog is what the API server served at one time. It is immutable.
+type catalog struct {
+	takenAt time.Time
+	// resources holds one version of each resource. A resource that has not changed keeps its address.
+	resources map[schema.GroupResource]*decide.Resource
+	kinds     map[schema.GroupKind]*decide.Resource
+	// expirable holds those that offer list, watch and delete.
+	expirable map[*decide.Resource]bool
+	// failedGroups are unknown, not gone: they keep the resources that they last had.
+	failedGroups map[string]bool
+}
+
+func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	next := &catalog{
+		takenAt:      c.config.Clock.Now(),
+		resources:    map[schema.GroupResource]*decide.Resource{},
+		kinds:        map[schema.GroupKind]*decide.Resource{},
+		expirable:    map[*decide.Resource]bool{},
+		failedGroups: map[string]bool{},
+	}
+	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, c.discovery)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return nil, fmt.Errorf("discovering resources: %w", err)
+	}
+	for version := range failed {
+		next.failedGroups[version.Group] = true
+	}
+	for _, resource := range previous.resources {
+		if next.failedGroups[resource.Group] {
+			next.add(resource, previous.expirable[resource])
+		}
+	}
+	for _, list := range lists {
+		version, err := schema.ParseGroupVersion(list.GroupVersion)
+		if err != nil {
+			return nil, fmt.Errorf("discovering resources: %w", err)
+		}
+		for _, served := range list.APIResources {
+			next.addServed(version, served, previous)
+		}
+	}
+	// The client reads a 404 from /api as "no core group". Believing that would end every protection.
+	if next.resources[namespacesResource()] == nil {
+		return nil, fmt.Errorf("discovering resources: %s does not serve namespaces", c.config.REST.Host)
+	}
+	return next, nil
+}
+
+func namespacesResource() schema.GroupResource { return schema.GroupResource{Resource: "namespaces"} }
+
+func (c *catalog) addServed(version schema.GroupVersion, served metav1.APIResource, previous *catalog) {
+	name := version.WithResource(served.Name)
+	if c.resources[name.GroupResource()] != nil {
+		return
+	}
+	resource := previous.resources[name.GroupResource()]
+	if resource == nil || resource.Version != name.Version || resource.Kind != served.Kind || resource.Namespaced != served.Namespaced {
+		resource = &decide.Resource{
+			GroupVersionResource: name,
+			Kind:                 served.Kind,
+			Aliases:              append(served.ShortNames, served.SingularName),
+			Namespaced:           served.Namespaced,
+			Custom:               !scheme.Scheme.IsGroupRegistered(name.Group),
+		}
+	}
+	c.add(resource, slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "watch") && slices.Contains(served.Verbs, "delete"))
+}
+
+func (c *catalog) add(resource *decide.Resource, expirable bool) {
+	c.resources[resource.GroupResource()] = resource
+	c.kinds[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource
+	// events.k8s.io serves the core group's Events a second time, and discovery does not reveal that.
+	if expirable && resource.GroupResource() != (schema.GroupResource{Group: "events.k8s.io", Resource: "events"}) {
+		c.expirable[resource] = true
+	}
+}
+
+// checkNames holds the resource names in the configuration against the cluster, since a misspelt protection protects
+// nothing. A name is a mistake if its group is served without it. A group that is absent may yet be installed.
+func (c *Cluster) checkNames(served *catalog) error {
+	namesKind := func(name decide.ResourceName, resource *decide.Resource) bool {
+		return name.NamesKind(schema.GroupKind{Group: resource.Group, Kind: resource.Kind})
+	}
+	for _, setting := range []struct {
+		flag    string
+		names   decide.ResourceNames
+		matches func(decide.ResourceName, *decide.Resource) bool
+	}{
+		{"--resources", c.config.Scope.Resources, decide.ResourceName.Names},
+		{"--exclude-resources", c.config.Scope.ExcludeResources, decide.ResourceName.Names},
+		{"--protect-resources", c.config.Guards.Resources, decide.ResourceName.Names},
+		{"--protect-owners", c.config.Guards.Owners, namesKind},
+	} {
+		for _, name := range setting.names {
+			var found, groupServed bool
+			for _, resource := range served.resources {
+				found = found || setting.matches(name, resource)
+				groupServed = groupServed || name.AllowsGroup(resource.Group) && !served.failedGroups[resource.Group]
+			}
+			switch {
+			case found:
+			case groupServed:
+				return fmt.Errorf("%s: the cluster serves no %q: take the NAME or KIND from \"kubectl api-resources\"; "+
+					"a resource that is not installed yet needs its group, as in widgets.example.com", setting.flag, name)
+			default:
+				c.config.Log.Warn("a flag names an API group that the cluster does not serve now: check the spelling",
+					slog.String("flag", setting.flag), slog.String("name", name.String()))
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package informers
+
+import (
+	"fmt"
+	"sync/atomic"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// purpose is what a watch is for.
+type purpose uint8
+
+const (
+	forExpiry      purpose = iota // objects with the TTL label, "never" among them
+	forProtection                 // objects that a protection label picks
+	forNamespaces                 // all Namespaces
+	forDefinitions                // all CRDs, as a cue to look for new resources
+)
+
+// watchKey identifies a watch. A watch runs for as long as its key is wanted.
+type watchKey struct {
+	area
+	purpose  purpose
+	selector string
+	// listOnce is for an area that lapse may list but not watch. It yields protections, and never deadlines.
+	listOnce bool
+}
+
+// guards reports whether the watch can reveal protected dependents.
+func (k watchKey) guards() bool { return k.purpose == forExpiry || k.purpose == forProtection }
+
+// grant is what lapse may do in one area.
+type grant struct {
+	verbs        verbs
+	missingRight string // empty if it may do all
+	// armed is set once the watches that started with this grant have reported. Rights on owners and on their
+	// dependents tend to arrive together, and the owners' watch must not win that race.
+	armed atomic.Bool
+}
+
+// layout is the outcome of one refresh: what is served, what is granted, and what is watched. It is immutable.
+type layout struct {
+	catalog    *catalog
+	grants     map[area]*grant
+	watchers   map[watchKey]*watcher
+	namespaces *watcher // nil without the rights
+	// blindGroups are the API groups whose discovery failed, and in which lapse may have something to list.
+	blindGroups []string
+}
+
+// tracker returns the watch that would hold the object's record.
+func (l *layout) tracker(key decide.Key) *watcher {
+	return inArea(key, func(where area) *watcher {
+		return l.watchers[watchKey{area: where, purpose: forExpiry, selector: decide.TTLLabel}]
+	})
+}
+
+func (l *layout) grantFor(key decide.Key) *grant {
+	if local := l.grants[area{key.Resource, key.Namespace()}]; local != nil {
+		return local
+	}
+	return l.grants[area{resource: key.Resource}]
+}
+
+// inArea tries the whole cluster first, and then the object's namespace.
+func inArea(key decide.Key, find func(area) *watcher) *watcher {
+	if w := find(area{resource: key.Resource}); w != nil {
+		return w
+	}
+	return find(area{key.Resource, key.Namespace()})
+}
+
+func (l *layout) namespace(name string) *decide.Record {
+	if l.namespaces == nil {
+		return nil
+	}
+	return l.namespaces.record(name)
+}
+
+func (l *layout) namespacesStale() string {
+	if l.namespaces == nil {
+		return "cannot list and watch namespaces, and deletes nothing without knowing which are protected: grant both verbs " + grantAdvice
+	}
+	return l.namespaces.problem()
+}
+
+// uncovered names a resource that may hold unseen protected objects inside the given Namespace or CRD.
+func (l *layout) uncovered(holder decide.Key) string {
+	var first string
+	for key, w := range l.watchers {
+		inside := key.resource.Namespaced && (key.namespace == "" || key.namespace == holder.Name())
+		if holder.Resource.IsDefinitions() {
+			inside = key.resource.String() == holder.Name()
+		}
+		if !inside || !key.guards() {
+			continue
+		}
+		if problem := w.problem(); problem != "" && (first == "" || problem < first) {
+			first = problem
+		}
+	}
+	if first == "" && len(l.blindGroups) > 0 {
+		return fmt.Sprintf("discovery of the API group %s fails: repair or remove its APIService", l.blindGroups[0])
+	}
+	return first
+}
+
+// vouchesFor reports whether a protection on such an object would be seen now, so that the absence of one can be trusted.
+func (l *layout) vouchesFor(name schema.GroupResource, namespace string) bool {
+	resource := l.catalog.resources[name]
+	if resource == nil {
+		return true
+	}
+	watched := false
+	for key, w := range l.watchers {
+		if key.resource == resource && key.guards() && !key.listOnce && (key.namespace == "" || key.namespace == namespace) {
+			if w.problem() != "" {
+				return false
+			}
+			watched = true
+		}
+	}
+	return watched
+}

@@ -1,0 +1,188 @@
+package informers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+const (
+	concurrentReviews = 16
+	// rechecksPerRound bounds the access reviews for answers that the rules cannot vouch for.
+	rechecksPerRound = 8
+	// A rules review needs a namespace. No Namespace can have this name, so the answer holds cluster-wide rules alone.
+	noNamespace = "lapse.dev"
+)
+
+// verbs is a set of the verbs that expiry needs.
+type verbs uint8
+
+const (
+	verbList verbs = 1 << iota
+	verbWatch
+	verbDelete
+	verbsToRead = verbList | verbWatch
+	allVerbs    = verbsToRead | verbDelete
+)
+
+func (v verbs) has(wanted verbs) bool { return v&wanted == wanted }
+
+func (v verbs) String() string {
+	var names []string
+	for i, name := range []string{"list", "watch", "delete"} {
+		if v.has(1 << i) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " and ")
+}
+
+// area is a resource in one namespace or, with an empty namespace, in the whole cluster.
+type area struct {
+	resource  *decide.Resource
+	namespace string
+}
+
+func (a area) String() string {
+	if a.namespace == "" {
+		return a.resource.String()
+	}
+	return fmt.Sprintf("%s in %q", a.resource, a.namespace)
+}
+
+// rights finds out what lapse may do. One rules review per round is the hint; access reviews decide, and are repeated
+// only where the hint has changed. It belongs to the refresh goroutine.
+type rights struct {
+	client  authorizationclient.AuthorizationV1Interface
+	answers map[area]answer
+	round   int
+}
+
+type answer struct {
+	hinted, granted verbs
+	round           int // when it was reviewed
+}
+
+// rules is the answer to a rules review. It is incomplete when an authorizer, such as a cloud's webhook, cannot list its rules.
+type rules authorizationv1.SubjectRulesReviewStatus
+
+func (r rules) verbsOn(group, resource string) verbs {
+	covers := func(values []string, value string) bool {
+		return slices.Contains(values, "*") || slices.Contains(values, value)
+	}
+	var hinted verbs
+	for _, rule := range r.ResourceRules {
+		if len(rule.ResourceNames) > 0 || !covers(rule.APIGroups, group) || resource != "" && !covers(rule.Resources, resource) {
+			continue
+		}
+		for verb := verbList; verb <= verbDelete; verb <<= 1 {
+			if covers(rule.Verbs, verb.String()) {
+				hinted |= verb
+			}
+		}
+	}
+	return hinted
+}
+
+// mayListIn reports whether lapse could have the right to list some resource of the group.
+func (r rules) mayListIn(group string) bool {
+	return r.Incomplete || r.verbsOn(group, "").has(verbList)
+}
+
+// rulesIn reviews the cluster-wide rules, under the empty name, and those of each namespace.
+func (r *rights) rulesIn(ctx context.Context, namespaces []string) (map[string]rules, error) {
+	hints := map[string]rules{}
+	for _, namespace := range append([]string{""}, namespaces...) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		review, err := r.client.SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
+			Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, noNamespace)},
+		}, metav1.CreateOptions{})
+		cancel()
+		if err != nil {
+			return nil, fmt.Errorf("reviewing lapse's rules: %w", err)
+		}
+		hints[namespace] = rules(review.Status)
+	}
+	return hints, nil
+}
+
+// check returns the verbs granted in each area. refused holds the areas where the server has just said 403.
+func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules, refused map[area]bool) (map[area]verbs, error) {
+	r.round++
+	answers := make(map[area]answer, len(areas))
+	var stale, doubtful []area
+	for _, where := range areas {
+		hint := hints[where.namespace]
+		hinted := hint.verbsOn(where.resource.Group, where.resource.Resource)
+		last, known := r.answers[where]
+		switch {
+		case !known || last.hinted != hinted || refused[where]:
+			stale = append(stale, where)
+		case hint.Incomplete || last.granted != hinted:
+			doubtful = append(doubtful, where)
+		}
+		last.hinted = hinted
+		answers[where] = last
+	}
+	slices.SortFunc(doubtful, func(a, b area) int { return answers[a].round - answers[b].round })
+	stale = append(stale, doubtful[:min(len(doubtful), rechecksPerRound)]...)
+
+	reviewed := make([]verbs, len(stale))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReviews)
+	for i, where := range stale {
+		possible := answers[where].hinted
+		if hints[where.namespace].Incomplete {
+			possible = allVerbs
+		}
+		group.Go(func() (err error) {
+			reviewed[i], err = r.review(ctx, where, possible)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	for i, where := range stale {
+		answers[where] = answer{hinted: answers[where].hinted, granted: reviewed[i], round: r.round}
+	}
+	r.answers = answers
+	granted := make(map[area]verbs, len(answers))
+	for where, answer := range answers {
+		granted[where] = answer.granted
+	}
+	return granted, nil
+}
+
+func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var granted verbs
+	for verb := verbList; verb <= verbDelete; verb <<= 1 {
+		if !possible.has(verb) {
+			continue
+		}
+		review, err := r.client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: where.namespace, Verb: verb.String(),
+				Group: where.resource.Group, Version: where.resource.Version, Resource: where.resource.Resource,
+			}},
+		}, metav1.CreateOptions{})
+		if err != nil {
+			return 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where, err)
+		}
+		if review.Status.Allowed {
+			granted |= verb
+		}
+	}
+	return granted, nil
+}
