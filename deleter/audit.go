@@ -1,0 +1,69 @@
+package deleter
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// outcome is what an audit line says became of a due object.
+type outcome string
+
+const (
+	outcomeDeleted outcome = "deleted"
+	outcomeDryRun  outcome = "dry-run"
+	outcomeKept    outcome = "kept"
+	outcomeGone    outcome = "gone"
+	outcomeFailed  outcome = "failed"
+	outcomeStuck   outcome = "stuck"
+)
+
+// report is an audit line that is written only once for an object.
+type report struct {
+	outcome outcome
+	reason  decide.Reason
+}
+
+func newAuditLog(out io.Writer) *slog.Logger { return slog.New(slog.NewJSONHandler(out, nil)) }
+
+func (d *Deleter) record(outcome outcome, record *decide.Record, verdict decide.Verdict, now time.Time) {
+	attributes := append([]slog.Attr{slog.String("outcome", string(outcome))}, identity(record)...)
+	attributes = append(attributes,
+		slog.String("rule", verdict.Rule.Name),
+		slog.String("ttl", record.TTL()),
+		slog.String("reason", string(verdict.Reason)),
+		slog.Time("deadline", verdict.Deadline.UTC()),
+		slog.Float64("lateness", float64(now.Sub(verdict.Deadline).Microseconds())/1e6))
+	if verdict.Detail != "" {
+		attributes = append(attributes, slog.String("detail", verdict.Detail))
+	}
+	d.audit.LogAttrs(context.Background(), slog.LevelInfo, "audit", attributes...)
+}
+
+// recordOnce writes the line unless the object has had one with this outcome and reason. It reports whether it wrote.
+func (d *Deleter) recordOnce(outcome outcome, record *decide.Record, verdict decide.Verdict) (first bool) {
+	line := report{outcome, verdict.Reason}
+	d.ledger.update(record, func(history *history) {
+		if first = !slices.Contains(history.reported, line); first {
+			history.reported = append(history.reported, line)
+		}
+	})
+	if first {
+		d.record(outcome, record, verdict, d.config.Clock.Now())
+	}
+	return first
+}
+
+func identity(record *decide.Record) []slog.Attr {
+	key := record.Key()
+	return []slog.Attr{
+		slog.String("resource", key.Resource.String()),
+		slog.String("namespace", key.Namespace()),
+		slog.String("name", key.Name()),
+		slog.String("uid", string(record.UID())),
+	}
+}

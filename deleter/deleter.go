@@ -1,0 +1,169 @@
+// Package deleter does all of lapse's writing. Its workers take due objects, confirm the verdict, and send the only
+// DELETE in the program. It also writes the audit trail and the Events.
+package deleter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/metrics"
+)
+
+// drainTimeout is how long a stop waits for the requests under way, so that their outcome reaches the audit trail.
+const drainTimeout = 5 * time.Second
+
+// Reader is how the deleter learns the state of an object.
+type Reader interface {
+	// Record returns the last version seen, or nil if the object is not tracked.
+	Record(decide.Key) *decide.Record
+	// Reread fetches the current version.
+	Reread(context.Context, *decide.Record) (*decide.Record, error)
+	// RereadOwners brings up to date what is known of the object's indirect dependents.
+	RereadOwners(context.Context, *decide.Record)
+}
+
+// Judge gives verdicts.
+type Judge interface {
+	Judge(*decide.Record, time.Time) decide.Verdict
+}
+
+// Rescheduler has a key enqueued again later.
+type Rescheduler interface {
+	NoLaterThan(decide.Key, time.Time)
+}
+
+// Config is what a Deleter needs.
+type Config struct {
+	REST    *rest.Config
+	Rate    float64 // DELETE requests a second
+	Burst   int
+	Workers int
+	// StuckAfter is how long past its deletionTimestamp an object is reported as stuck.
+	StuckAfter time.Duration
+	// NoEvents leaves out the Events, so that a dry run writes nothing to the cluster.
+	NoEvents bool
+
+	Reader    Reader
+	Judge     Judge
+	Scheduler Rescheduler
+	Clock     clock.Clock
+	Metrics   *metrics.Metrics
+	Log       *slog.Logger
+	Audit     io.Writer
+}
+
+// Deleter is safe for concurrent use.
+type Deleter struct {
+	config   Config
+	queue    workqueue.TypedInterface[decide.Key]
+	room     chan struct{} // a worker has taken a key
+	client   *client
+	throttle *throttle
+	lanes    *lanes
+	ledger   *ledger
+	audit    *slog.Logger
+	events   *events
+}
+
+// New returns a Deleter with no workers yet.
+func New(config Config) (*Deleter, error) {
+	restConfig := rest.CopyConfig(config.REST)
+	restConfig.QPS = -1 // the throttle is the only limit
+	restConfig.WarningHandler = rest.NoWarnings{}
+	deleteClient, deleteErr := newClient(restConfig)
+	eventClient, eventErr := coreclient.NewForConfig(restConfig)
+	if err := errors.Join(deleteErr, eventErr); err != nil {
+		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
+	}
+	return &Deleter{
+		config:   config,
+		queue:    workqueue.NewTyped[decide.Key](),
+		room:     make(chan struct{}, 1),
+		client:   deleteClient,
+		throttle: newThrottle(config),
+		lanes:    newLanes(config),
+		ledger:   newLedger(config.Metrics),
+		audit:    newAuditLog(config.Audit),
+		events:   newEvents(config, eventClient),
+	}, nil
+}
+
+// Run works off the queue until ctx ends.
+func (d *Deleter) Run(ctx context.Context) error {
+	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	var workers sync.WaitGroup
+	workers.Go(func() { d.events.run(ctx) })
+	for range d.config.Workers {
+		workers.Go(func() { d.work(ctx, requests) })
+	}
+	<-ctx.Done()
+	d.queue.ShutDown()
+	defer time.AfterFunc(drainTimeout, abandon).Stop()
+	workers.Wait()
+	return nil
+}
+
+// work takes no new step once ctx has ended. A DELETE that is already sent runs on under requests.
+func (d *Deleter) work(ctx, requests context.Context) {
+	for {
+		key, closed := d.queue.Get()
+		if closed || ctx.Err() != nil {
+			return
+		}
+		d.config.Metrics.QueueDepth.Set(float64(d.queue.Len()))
+		select {
+		case d.room <- struct{}{}:
+		default:
+		}
+		d.process(ctx, requests, key)
+		d.queue.Done(key)
+	}
+}
+
+// Enqueue hands a due key to the workers. It blocks while each of them has a key waiting, which keeps a backlog with
+// the caller. Only one goroutine may call it.
+func (d *Deleter) Enqueue(ctx context.Context, key decide.Key) {
+	for d.queue.Len() >= d.config.Workers {
+		select {
+		case <-d.room:
+		case <-ctx.Done():
+			return
+		}
+	}
+	d.queue.Add(key)
+	d.config.Metrics.QueueDepth.Set(float64(d.queue.Len()))
+}
+
+// Forget drops what is remembered of an object that is gone or no longer due.
+func (d *Deleter) Forget(key decide.Key) { d.ledger.forget(key) }
+
+// ForgetFunc is Forget for every key for which gone returns true.
+func (d *Deleter) ForgetFunc(gone func(decide.Key) bool) { d.ledger.forgetFunc(gone) }
+
+// Reconsider has the objects that are kept for the reason judged again: those in the namespace and the cluster-scoped
+// ones or, if the namespace is empty, all.
+func (d *Deleter) Reconsider(reason decide.Reason, namespace string) {
+	now := d.config.Clock.Now()
+	for _, key := range d.ledger.heldFor(reason, namespace) {
+		d.config.Scheduler.NoLaterThan(key, now)
+	}
+}
+
+// Warn tells of a mistake on an object, in the log and in an Event. It does not wait for the API server.
+func (d *Deleter) Warn(record *decide.Record, warning decide.Warning) {
+	d.config.Log.LogAttrs(context.Background(), slog.LevelWarn, warning.Message,
+		append(identity(record), slog.String("reason", string(warning.Reason)))...)
+	d.events.send(record, warning)
+}

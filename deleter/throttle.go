@@ -1,0 +1,65 @@
+package deleter
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+	"k8s.io/utils/clock"
+)
+
+// throttle is the token bucket, and the pause that an overloaded API server asks of the whole pool.
+type throttle struct {
+	clock  clock.Clock
+	bucket *rate.Limiter
+	waited prometheus.Observer
+
+	mu          sync.Mutex
+	pausedUntil time.Time
+}
+
+func newThrottle(config Config) *throttle {
+	return &throttle{clock: config.Clock, bucket: rate.NewLimiter(rate.Limit(config.Rate), config.Burst), waited: config.Metrics.TokenWait}
+}
+
+// wait takes one token and sits out any pause. It reports false if ctx ended first.
+func (t *throttle) wait(ctx context.Context) bool {
+	// The bucket mints tokens if it is handed times out of order, so the clock is read under the lock.
+	t.mu.Lock()
+	began := t.clock.Now()
+	delay := t.bucket.ReserveN(began, 1).DelayFrom(began)
+	t.mu.Unlock()
+	for delay = max(delay, t.pauseLeft()); delay > 0; delay = t.pauseLeft() {
+		if !sleep(ctx, t.clock, delay) {
+			return false
+		}
+	}
+	t.waited.Observe(t.clock.Since(began).Seconds())
+	return ctx.Err() == nil
+}
+
+func (t *throttle) pause(duration time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.pausedUntil = latest(t.pausedUntil, t.clock.Now().Add(duration))
+}
+
+func (t *throttle) pauseLeft() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.pausedUntil.Sub(t.clock.Now())
+}
+
+// sleep reports false if ctx ended first.
+func sleep(ctx context.Context, clock clock.Clock, duration time.Duration) bool {
+	timer := clock.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-timer.C():
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
