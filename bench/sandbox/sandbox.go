@@ -1,0 +1,107 @@
+// Package sandbox runs a real Kubernetes control plane on loopback: etcd, kube-apiserver and kube-controller-manager.
+// There is no kubelet or scheduler, so Pods never start.
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+)
+
+// Config is what a Sandbox needs.
+type Config struct {
+	// Progress hears of slow steps, such as installing the programs. It may be nil.
+	Progress io.Writer
+}
+
+// Sandbox is a running control plane with RBAC on.
+type Sandbox struct {
+	environment *envtest.Environment
+	manager     *exec.Cmd
+	dir         string
+}
+
+// Start installs the programs if need be, and returns once the API server answers. Stop must follow.
+func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
+	if config.Progress == nil {
+		config.Progress = io.Discard
+	}
+	programs, err := findPrograms(ctx, config.Progress)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "lapse-sandbox-")
+	if err != nil {
+		return nil, err
+	}
+	s := &Sandbox{dir: dir, environment: &envtest.Environment{
+		UseExistingCluster:       new(false), // whatever the environment says: tests here delete things
+		ControlPlaneStartTimeout: 2 * time.Minute,
+		ControlPlaneStopTimeout:  time.Minute,
+	}}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Stop())
+		}
+	}()
+	plane := &s.environment.ControlPlane
+	plane.Etcd = &envtest.Etcd{Path: programs.etcd}
+	plane.GetAPIServer().Path = programs.apiServer
+	plane.GetAPIServer().Configure().
+		Set("advertise-address", "127.0.0.1").
+		Set("endpoint-reconciler-type", "none").
+		Set("service-cluster-ip-range", "127.77.0.0/16") // even Service addresses stay on loopback
+	if _, err := s.environment.Start(); err != nil {
+		return nil, fmt.Errorf("cannot start %s and %s: %w", programs.etcd, programs.apiServer, err)
+	}
+	if err := s.startManager(programs.controllerManager); err != nil {
+		return nil, fmt.Errorf("cannot start %s: %w", programs.controllerManager, err)
+	}
+	return s, nil
+}
+
+// startManager runs the controllers without which namespaces never finish deleting, nothing cascades and roles do not
+// aggregate, and those that copy labels from one object to another.
+func (s *Sandbox) startManager(program string) error {
+	kubeconfig := filepath.Join(s.dir, "admin.kubeconfig")
+	if err := os.WriteFile(kubeconfig, s.environment.KubeConfig, 0o600); err != nil {
+		return err
+	}
+	manager := exec.Command(program, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
+		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
+		"--controllers=namespace,garbagecollector,clusterrole-aggregation,deployment,replicaset,job,endpoint,endpointslice")
+	if err := manager.Start(); err != nil {
+		return err
+	}
+	s.manager = manager
+	return nil
+}
+
+// Admin returns the credentials of a cluster administrator, with no client-side rate limit.
+func (s *Sandbox) Admin() *rest.Config {
+	config := rest.CopyConfig(s.environment.Config)
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
+	return config
+}
+
+// EtcdURL returns the address of the store, for tests that need a state which the API refuses to make.
+func (s *Sandbox) EtcdURL() string { return s.environment.ControlPlane.Etcd.URL.String() }
+
+// Stop ends the processes and removes their data.
+func (s *Sandbox) Stop() error {
+	if s.manager != nil {
+		// It has no state to save, and it may already have ended with the terminal's interrupt.
+		_ = s.manager.Process.Kill()
+		_ = s.manager.Wait()
+	}
+	return errors.Join(s.environment.Stop(), os.RemoveAll(s.dir))
+}

@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
+)
+
+func newRunCommand() *cobra.Command {
+	var flags runFlags
+	command := &cobra.Command{
+		Use:   "run",
+		Short: "Run the controller",
+		Long: `Run the controller, which deletes each object labelled cleanup.kyverno.io/ttl when its time is up.
+It acts on every resource that its credentials may list, watch and delete.
+
+The audit trail goes to standard output as JSON lines, and the log to standard error.`,
+		Example: `  lapse run --dry-run
+  lapse run --namespaces ci,previews --resources jobs.batch,configmaps`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("run takes flags only, not %q: write a list as a,b and a switch as --dry-run=false", args[0])
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, _ []string) error { return run(command, &flags) },
+	}
+	flags.add(command.Flags())
+	return command
+}
+
+func run(command *cobra.Command, flags *runFlags) error {
+	config, err := flags.config(command.Flags())
+	if err != nil {
+		return err
+	}
+	if config.Log, err = newLogger(flags.logFormat); err != nil {
+		return err
+	}
+	if config.REST, err = flags.connection.load(); err != nil {
+		return err
+	}
+	config.Audit = command.OutOrStdout()
+	metricsAddress := "off"
+	if flags.metricsAddress != "0" {
+		if config.Listener, err = new(net.ListenConfig).Listen(command.Context(), "tcp", flags.metricsAddress); err != nil {
+			return fmt.Errorf("cannot serve metrics: %w; give --metrics-bind-address a free host:port, or 0 for none", err)
+		}
+		metricsAddress = config.Listener.Addr().String()
+	}
+	controller, err := engine.New(config)
+	if err != nil {
+		return err
+	}
+	config.Log.Info("starting", slog.String("version", version()), slog.String("server", config.REST.Host),
+		slog.String("metrics", metricsAddress), slog.Bool("dryRun", config.DryRun))
+	if err := controller.Run(command.Context()); err != nil {
+		return err
+	}
+	config.Log.Info("stopped")
+	return nil
+}

@@ -1,0 +1,101 @@
+// Package engine wires the informers, the scheduler and the deleter into the controller.
+package engine
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter"
+	"github.com/kube-lapse/lapse/informers"
+	"github.com/kube-lapse/lapse/metrics"
+	"github.com/kube-lapse/lapse/scheduler"
+)
+
+// Config holds the controller's settings.
+type Config struct {
+	REST              *rest.Config
+	Scope             informers.Scope
+	Guards            decide.Guards
+	DryRun            bool
+	DeleteRate        float64
+	DeleteBurst       int
+	Workers           int
+	StuckAfter        time.Duration
+	DiscoveryInterval time.Duration
+	// Listener serves the metrics and the probes. It may be nil.
+	Listener net.Listener
+	Log      *slog.Logger
+	Audit    io.Writer
+}
+
+// Engine is the controller.
+type Engine struct {
+	config    Config
+	clock     clock.Clock
+	registry  *prometheus.Registry
+	decider   *decide.Decider
+	cluster   *informers.Cluster
+	scheduler *scheduler.Scheduler
+	deleter   *deleter.Deleter
+}
+
+// New builds the controller. It does not contact the API server.
+func New(config Config) (*Engine, error) {
+	realClock, registry, labelRule := clock.RealClock{}, prometheus.NewRegistry(), decide.LabelRule()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	measures := metrics.New(registry)
+	e := &Engine{
+		config:    config,
+		clock:     realClock,
+		registry:  registry,
+		scheduler: scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures}),
+	}
+	var err error
+	e.cluster, err = informers.New(informers.Config{
+		REST: config.REST, Scope: config.Scope, Guards: &e.config.Guards, Rule: labelRule, DiscoveryInterval: config.DiscoveryInterval,
+		Sink: sink{e}, Clock: realClock, Metrics: measures, Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	e.decider = &decide.Decider{Rules: []*decide.Rule{labelRule}, Guards: &e.config.Guards, Lookup: e.cluster, DryRun: config.DryRun}
+	e.deleter, err = deleter.New(deleter.Config{
+		REST: config.REST, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
+		StuckAfter: config.StuckAfter, NoEvents: config.DryRun,
+		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
+		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e, nil
+}
+
+// Run runs the controller until ctx ends.
+func (e *Engine) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return e.cluster.Run(ctx) })
+	group.Go(func() error { return e.deleter.Run(ctx) })
+	group.Go(func() error {
+		// Until then every verdict would be Unknown, so the deadlines may as well stay in the heap.
+		select {
+		case <-e.cluster.Synced():
+		case <-ctx.Done():
+		}
+		return e.scheduler.Run(ctx, e.deleter.Enqueue)
+	})
+	if e.config.Listener != nil {
+		group.Go(func() error { return e.serve(ctx) })
+	}
+	return group.Wait()
+}

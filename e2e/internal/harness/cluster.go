@@ -1,0 +1,118 @@
+// Package harness drives the lapse binary against the sandbox, as a black box, for the tests, benchmarks and demo.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/kube-lapse/lapse/bench/sandbox"
+)
+
+// Patience bounds every wait. It is generous because nothing here measures speed by it.
+const Patience = 90 * time.Second
+
+// Cluster is a sandbox with an administrator's clients.
+type Cluster struct {
+	*sandbox.Sandbox
+	Client    client.Client
+	Clientset *kubernetes.Clientset
+}
+
+// StartCluster starts a sandbox. Stop must follow.
+func StartCluster(ctx context.Context, progress io.Writer) (*Cluster, error) {
+	box, err := sandbox.Start(ctx, sandbox.Config{Progress: progress})
+	if err != nil {
+		return nil, err
+	}
+	generic, genericErr := client.New(box.Admin(), client.Options{})
+	clientset, clientsetErr := kubernetes.NewForConfig(box.Admin())
+	if err := errors.Join(genericErr, clientsetErr); err != nil {
+		return nil, errors.Join(err, box.Stop())
+	}
+	return &Cluster{Sandbox: box, Client: generic, Clientset: clientset}, nil
+}
+
+// Until polls until the condition holds.
+func Until(ctx context.Context, condition func() (bool, error)) error {
+	return wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, Patience, true, func(context.Context) (bool, error) { return condition() })
+}
+
+// Apply applies each document of a manifest, and returns the objects as stored.
+// Namespaced objects that name no namespace go into the given one.
+func (c *Cluster) Apply(ctx context.Context, namespace string, manifest []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(manifest)); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		var namespaced bool
+		err := Until(ctx, func() (_ bool, err error) {
+			if namespaced, err = c.Client.IsObjectNamespaced(object); meta.IsNoMatchError(err) {
+				return false, nil // its CRD is not served yet
+			}
+			return true, err
+		})
+		if err == nil {
+			if namespaced && object.GetNamespace() == "" {
+				object.SetNamespace(namespace)
+			}
+			err = c.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(object), client.FieldOwner("harness"), client.ForceOwnership)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("applying %s %s: %w", object.GetKind(), object.GetName(), err)
+		}
+		objects = append(objects, object)
+	}
+}
+
+// Credentials returns those of a ServiceAccount.
+func (c *Cluster) Credentials(ctx context.Context, namespace, name string) (*rest.Config, error) {
+	request, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	if err != nil {
+		return nil, err
+	}
+	config := rest.AnonymousClientConfig(c.Admin())
+	config.BearerToken = request.Status.Token
+	return config, nil
+}
+
+// AwaitRight waits until the authorizer has seen that a ServiceAccount has a right.
+func (c *Cluster) AwaitRight(ctx context.Context, namespace, name string, right authorizationv1.ResourceAttributes) error {
+	return Until(ctx, func() (bool, error) {
+		review, err := c.Clientset.AuthorizationV1().SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:" + namespace + ":" + name, ResourceAttributes: &right},
+		}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed, err
+	})
+}
+
+// WriteKubeconfig stores a server's address and a token as a kubeconfig file.
+func WriteKubeconfig(path string, config *rest.Config) error {
+	const name = "sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path)
+}
