@@ -124,8 +124,8 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 			continue
 		}
 		found := gap{key.resource.String(), "WatchFailing"}
-		// A resource that is gone and a right that is withdrawn are the next refresh's news, and so is a server that is down.
-		if apierrors.IsNotFound(state.err) || apierrors.IsForbidden(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting) {
+		// A resource that is gone is the next refresh's news, and so is a server that is down.
+		if apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting) {
 			gaps[found] += ""
 		} else {
 			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces wait"

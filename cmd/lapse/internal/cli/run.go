@@ -58,9 +58,5 @@ func run(command *cobra.Command, flags *runFlags) error {
 	}
 	config.Log.Info("starting", slog.String("version", version()), slog.String("server", config.REST.Host),
 		slog.String("metrics", metricsAddress), slog.Bool("dryRun", config.DryRun))
-	if err := controller.Run(command.Context()); err != nil {
-		return err
-	}
-	config.Log.Info("stopped")
-	return nil
+	return controller.Run(command.Context())
 }

@@ -97,5 +97,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	if e.config.Listener != nil {
 		group.Go(func() error { return e.serve(ctx) })
 	}
+	<-ctx.Done()
+	e.config.Log.Info("stopping")
 	return group.Wait()
 }

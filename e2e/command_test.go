@@ -1,0 +1,208 @@
+package e2e
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+
+	"github.com/kube-lapse/lapse/e2e/internal/harness"
+)
+
+// runToEnd runs lapse with an empty environment, so that it finds no kubeconfig but the one that it is given.
+func runToEnd(t *testing.T, arguments ...string) (string, error) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, binary, arguments...)
+	command.Env = []string{"HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}
+	output, err := command.CombinedOutput()
+	return string(output), err
+}
+
+func TestAMistakeAtTheStartGivesOneMessageAndDeletesNothing(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	o := s.configMap("due", expired)
+	kubeconfig, garbled := filepath.Join(t.TempDir(), "kubeconfig"), filepath.Join(t.TempDir(), "garbled")
+	require.NoError(t, harness.WriteKubeconfig(kubeconfig, s.credentials))
+	require.NoError(t, os.WriteFile(garbled, []byte("clusters: {"), 0o600))
+	for flag, want := range map[string]string{
+		"--dryrun":                      `unknown flag: --dryrun; see "lapse run --help"`,
+		"--delete-rate=0":               `--delete-rate is "0": give a number above 0`,
+		"--delete-rate=NaN":             `--delete-rate is "NaN"`,
+		"--delete-burst=0":              `--delete-burst is "0": give 1 or more`,
+		"--workers=many":                `invalid argument "many" for "--workers"`,
+		"--workers=100000":              "give 1 to 1024",
+		"--relabel-grace=-1s":           "--relabel-grace",
+		"--discovery-interval=1ms":      "give 1s or more",
+		"--log-format=xml":              "write text or json",
+		"--resources=":                  "name at least one",
+		"--protect-namespaces=prod-*":   `"prod-*" is not the name of a namespace`,
+		"--protect-selector=":           "is not a label selector",
+		"--protect-resources=a/b":       "write it as in Job, jobs or jobs.batch",
+		"--exclude-resources=confgmaps": `--exclude-resources: the cluster serves no "confgmaps"`,
+		"--protect-owners=sts":          `--protect-owners: the cluster serves no "sts"`,
+		"--metrics-bind-address=8080":   "give --metrics-bind-address a free host:port",
+		"--context=other":               `"other" does not exist`,
+		"--kubeconfig=/no/such/file":    "the kubeconfig /no/such/file does not exist",
+		"--kubeconfig=":                 "pass --kubeconfig or set KUBECONFIG",
+		"--kubeconfig=" + garbled:       "cannot use the kubeconfig " + garbled,
+		"false":                         "run takes flags only",
+	} {
+		output, err := runToEnd(t, "run", "--kubeconfig", kubeconfig, "--metrics-bind-address=0", "--namespaces", s.namespace, flag)
+		require.EqualError(t, err, "exit status 1", flag)
+		lines := slices.DeleteFunc(slices.Collect(strings.Lines(output)), func(line string) bool { return strings.Contains(line, `"level":"INFO"`) })
+		require.Len(t, lines, 1, flag)
+		assert.Contains(t, lines[0], want)
+	}
+	s.requirePresent(o)
+}
+
+func TestAnUnreachableServerGivesOneMessageAndLapseCarriesOnWhenItIsBack(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	server, err := url.Parse(s.credentials.Host)
+	require.NoError(t, err)
+	// A relay that hangs up on everyone until it is opened.
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	opened, refused := make(chan struct{}), make(chan struct{}, 1000)
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			select {
+			case <-opened:
+				go relay(t.Context(), client, server.Host)
+			default:
+				_, _ = io.WriteString(client, "not TLS at all")
+				_ = client.Close()
+				refused <- struct{}{}
+			}
+		}
+	}()
+	s.credentials.Host = "https://" + listener.Addr().String()
+	o := s.configMap("due", expired)
+	s.launch()
+	s.awaitLog("cannot reach the API server at " + s.credentials.Host + ": check that it is up")
+	earlier := len(refused)
+	s.until("lapse has tried again", func() bool { return len(refused) >= earlier+2 })
+	assert.Len(t, s.complaints(), 1)
+	status, body := s.fetch("/readyz")
+	assert.Equal(t, http.StatusServiceUnavailable, status)
+	assert.Contains(t, body, "cannot reach the API server")
+
+	close(opened)
+	s.requireDeleted(o)
+}
+
+func relay(ctx context.Context, client net.Conn, address string) {
+	defer func() { _ = client.Close() }()
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return
+	}
+	go func() {
+		_, _ = io.Copy(server, client)
+		_ = server.Close()
+	}()
+	_, _ = io.Copy(client, server)
+}
+
+func TestRejectedCredentialsAreNamed(t *testing.T) {
+	s := parallelScene(t)
+	s.credentials.BearerToken = "expired"
+	s.launch()
+	assert.Equal(t, "ERROR", s.awaitLog("rejects lapse's credentials").Level)
+}
+
+func TestVersionNeedsNoCluster(t *testing.T) {
+	t.Parallel()
+	output, err := runToEnd(t, "version")
+	require.NoError(t, err)
+	assert.Regexp(t, `^lapse \S+ go1\.\d+`, output)
+}
+
+func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T) {
+	s := newBareScene(t)
+	apply := func(path string) []object {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		objects, err := cluster.Apply(t.Context(), "", content)
+		require.NoError(t, err)
+		return objects
+	}
+	awaitRight := func(verb, resource string) {
+		require.NoError(t, cluster.AwaitRight(t.Context(), "lapse", "lapse", authorizationv1.ResourceAttributes{Verb: verb, Resource: resource}))
+	}
+	for _, o := range apply("../deploy/lapse.yaml") {
+		assert.Equal(t, "true", o.GetLabels()["lapse.dev/protect"], o.GetKind())
+		if o.GetKind() == "Deployment" {
+			// The Namespace enforces the restricted profile, so a Pod shows that the template meets it.
+			s.awaitDependent(s.awaitDependent(o, "apps/v1", "ReplicaSet"), "v1", "Pod")
+			s.remove(o)
+		}
+	}
+	awaitRight("watch", "namespaces")
+	var err error
+	s.credentials, err = cluster.Credentials(t.Context(), "lapse", "lapse")
+	require.NoError(t, err)
+	s.start("--discovery-interval=1s")
+	s.awaitLog("no resource can expire yet")
+
+	apply("../deploy/examples/jobs-and-pods.yaml")
+	for resource, labels := range map[string]string{
+		"configmaps": `rbac.kyverno.io/aggregate-to-cleanup-controller: "true"`,
+		"secrets":    "app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno",
+	} {
+		s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("kyverno"),
+			`rules: [{apiGroups: [""], resources: [`+resource+`], verbs: [list, watch, delete]}]`, "labels: {"+labels+"}"))
+	}
+	s.requireDeleted(s.configMap("due", expired), s.secret("due", expired), s.apply(manifest("v1", "Pod", "due", "spec: {"+containers+"}", expired)))
+}
+
+func TestTheDocsListEveryFlagAndMetric(t *testing.T) {
+	t.Parallel()
+	help, err := runToEnd(t, "run", "--help")
+	require.NoError(t, err)
+	source, err := os.ReadFile("../metrics/metrics.go")
+	require.NoError(t, err)
+	for page, names := range map[string][]string{
+		"flags.md":   regexp.MustCompile(`--[a-zA-Z-]+`).FindAllString(help, -1),
+		"metrics.md": regexp.MustCompile(`lapse_[a-z_]+`).FindAllString(string(source), -1),
+	} {
+		content, err := os.ReadFile(filepath.Join("../docs", page))
+		require.NoError(t, err)
+		require.NotEmpty(t, names)
+		for _, name := range names {
+			assert.True(t, strings.Contains(string(content), "`"+name+"`"), "%s lacks %s", page, name)
+		}
+	}
+}
+
+func TestMetricsNameNoObjectOrNamespace(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	s.start()
+	s.configMap("object-later", ttl("1h"))
+	s.configMap("object-invalid", ttl("30"))
+	s.requireKept(s.configMap("object-held", protectedExpired), "Protected")
+	s.requireDeleted(s.configMap("object-due", expired))
+	s.awaitMetric(3, "lapse_objects_tracked", `resource="configmaps"`)
+	s.awaitMetric(2, "lapse_objects_eligible", `resource="configmaps"`, `rule="ttl-label"`)
+	s.awaitMetric(1, "lapse_delete_lateness_seconds_count")
+	s.awaitMetric(2, "lapse_events_total", `outcome="written"`)
+	_, body := s.fetch("/metrics")
+	assert.Contains(t, body, `lapse_timer_lateness_seconds_bucket{le="0.001"}`)
+	assert.NotContains(t, body, "object-")
+	assert.NotContains(t, body, s.namespace)
+}
