@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -185,4 +186,22 @@ func TestDeadlinesHoldWhileDiscoveryFails(t *testing.T) {
 	}
 	require.Len(t, s.complaints(), 1)
 	s.awaitLog("answers again")
+}
+
+// A cloud's webhook authorizer grants rights that no rules review shows.
+func TestRightsThatTheRulesReviewCannotListAreFoundAndRecheckedFewAtATime(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	proxy := s.throughProxy()
+	rounds, reviews := sent(http.MethodPost, "/selfsubjectrulesreviews"), sent(http.MethodPost, "/selfsubjectaccessreviews")
+	proxy.inject(rounds, func(response http.ResponseWriter, _ *http.Request, _ func()) {
+		response.Header().Set("Content-Type", "application/json")
+		_, _ = io.WriteString(response, `{"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectRulesReview", "status": {"incomplete": true}}`)
+	})
+	s.start("--discovery-interval=1s")
+	s.passTime(0)
+	first := len(proxy.seen(reviews))
+	s.awaitRequests(len(proxy.seen(rounds))+3, rounds)
+	later := len(proxy.seen(reviews)) - first
+	assert.Positive(t, later)
+	assert.Less(t, later, first/2)
 }

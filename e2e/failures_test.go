@@ -136,3 +136,16 @@ func TestAStopFinishesTheDeleteUnderWayAndStartsNoOther(t *testing.T) {
 	require.Len(t, s.lapse.Audit(), 1)
 	assert.Equal(t, "deleted", s.lapse.Audit()[0].Outcome)
 }
+
+func TestEventsForManyObjectsShareOneRateLimit(t *testing.T) {
+	const count, rate, burst = 130, 10, 100
+	s := parallelScene(t, "configmaps")
+	proxy := s.throughProxy()
+	s.configMaps(count, withTTL("30"))
+	began := time.Now()
+	s.start()
+	for i, r := range s.awaitRequests(count, sent(http.MethodPost, "/events")) {
+		assert.LessOrEqual(t, float64(i+1), burst+rate*r.at.Sub(began).Seconds())
+	}
+	assert.Len(t, proxy.seen(sent(http.MethodPost, "/events")), count)
+}

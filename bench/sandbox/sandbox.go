@@ -12,8 +12,10 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
 // Config is what a Sandbox needs.
@@ -34,6 +36,8 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	if config.Progress == nil {
 		config.Progress = io.Discard
 	}
+	// Left without a logger for half a minute, as during a first build, envtest prints a stack trace.
+	log.SetLogger(logr.Discard())
 	programs, err := findPrograms(ctx, config.Progress)
 	if err != nil {
 		return nil, err

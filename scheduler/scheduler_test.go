@@ -1,0 +1,185 @@
+package scheduler
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/metrics"
+)
+
+// jumpyClock is a wall clock that can be set, with timers that take no notice.
+type jumpyClock struct {
+	clock.RealClock
+	offset atomic.Int64
+}
+
+func (c *jumpyClock) Now() time.Time { return time.Now().Round(0).Add(time.Duration(c.offset.Load())) }
+
+func (c *jumpyClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
+
+// rig is a running Scheduler on fake time. Its hand-off blocks until the test calls next.
+type rig struct {
+	*Scheduler
+	t     *testing.T
+	clock *jumpyClock
+	start time.Time
+	due   chan decide.Key
+}
+
+func withRig(t *testing.T, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{t: t, clock: &jumpyClock{}, start: time.Now(), due: make(chan decide.Key)}
+		r.Scheduler = New(Config{Clock: r.clock, Metrics: metrics.New(prometheus.NewRegistry())})
+		go func() {
+			assert.NoError(t, r.Run(t.Context(), func(ctx context.Context, key decide.Key) {
+				select {
+				case r.due <- key:
+				case <-ctx.Done():
+				}
+			}))
+		}()
+		synctest.Wait()
+		test(r)
+	})
+}
+
+func key(path string) decide.Key { return decide.Key{Path: path} }
+
+func (r *rig) after(duration time.Duration) time.Time { return r.start.Add(duration) }
+
+func (r *rig) requireNext(path string, elapsed time.Duration) {
+	r.t.Helper()
+	select {
+	case got := <-r.due:
+		require.Equal(r.t, path, got.Path)
+		require.Equal(r.t, elapsed, time.Since(r.start), path)
+	case <-time.After(time.Hour):
+		require.Fail(r.t, "never handed on", path)
+	}
+}
+
+func (r *rig) requireNoMore() {
+	r.t.Helper()
+	select {
+	case got := <-r.due:
+		require.Fail(r.t, "handed on", got.Path)
+	case <-time.After(time.Hour):
+	}
+}
+
+func TestKeysAreHandedOnInOrderAtTheirDeadlines(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.Set(key("last"), r.after(90*time.Second))
+		r.Set(key("tie-1"), r.after(1500*time.Millisecond))
+		r.Set(key("tie-2"), r.after(1500*time.Millisecond))
+		r.Set(key("far"), time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC))
+		synctest.Wait()
+		r.Set(key("first"), r.after(10*time.Millisecond+time.Nanosecond)) // the timer is asleep by now
+		r.requireNext("first", 11*time.Millisecond)
+		r.requireNext("tie-1", 1500*time.Millisecond)
+		r.requireNext("tie-2", 1500*time.Millisecond)
+		r.requireNext("last", 90*time.Second)
+		r.requireNoMore()
+		assert.InDelta(t, 1, testutil.ToFloat64(r.config.Metrics.HeapDepth), 0)
+	})
+}
+
+func TestADeadlineCanBeMovedOrCancelled(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for _, path := range []string{"sooner", "later", "cancelled", "swept", "not postponed"} {
+			r.Set(key(path), r.after(time.Minute))
+		}
+		r.Set(key("sooner"), r.after(time.Second))
+		r.Set(key("later"), r.after(2*time.Minute))
+		r.NoLaterThan(key("not postponed"), r.after(3*time.Minute))
+		r.Cancel(key("cancelled"))
+		r.CancelFunc(func(k decide.Key) bool { return k.Path == "swept" })
+		r.requireNext("sooner", time.Second)
+		r.requireNext("not postponed", time.Minute)
+		r.requireNext("later", 2*time.Minute)
+		r.requireNoMore()
+	})
+}
+
+func TestABacklogStaysInTheHeapAndAnUpdateKeepsItsPlace(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for _, path := range []string{"in hand", "busy", "cancelled", "quiet"} {
+			r.Set(key(path), r.start)
+			time.Sleep(time.Second)
+		}
+		r.Set(key("busy"), r.start)
+		r.Set(key("long overdue"), r.after(-time.Hour))
+		r.Cancel(key("cancelled"))
+		for _, path := range []string{"in hand", "busy", "quiet", "long overdue"} {
+			r.requireNext(path, 4*time.Second)
+		}
+		r.requireNoMore()
+	})
+}
+
+func TestTheWallClockRulesWhenItJumps(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.Set(key("after a suspend"), r.after(30*time.Minute))
+		synctest.Wait()
+		r.clock.offset.Add(int64(30 * time.Minute))
+		r.requireNext("after a suspend", maxSleep)
+
+		r.Set(key("after a correction"), r.clock.Now().Add(time.Second))
+		synctest.Wait()
+		r.clock.offset.Add(int64(-time.Minute))
+		r.requireNext("after a correction", maxSleep+time.Second+time.Minute)
+	})
+}
+
+func TestOnlyASilentTimerIsUnhealthy(t *testing.T) {
+	withRig(t, func(r *rig) {
+		time.Sleep(time.Hour)
+		require.NoError(t, r.Healthy())
+		synctest.Wait()
+		r.clock.offset.Add(int64(time.Minute)) // as if the goroutine had not run for that long
+		require.ErrorContains(t, r.Healthy(), "has not woken")
+
+		r.Set(key("held up by the workers"), r.start)
+		time.Sleep(time.Hour)
+		require.NoError(t, r.Healthy())
+	})
+}
+
+// BenchmarkSet moves deadlines among 100,000, with the timer running.
+func BenchmarkSet(b *testing.B) {
+	s, keys, later := benchScheduler(), make([]decide.Key, 100_000), time.Now().Add(time.Hour)
+	for i := range keys {
+		keys[i] = key("ci/build-artifact-" + strconv.Itoa(i))
+		s.Set(keys[i], later)
+	}
+	go func() { _ = s.Run(b.Context(), func(context.Context, decide.Key) {}) }()
+	for i := 0; b.Loop(); i++ {
+		s.Set(keys[i*7919%len(keys)], later.Add(time.Duration(i*104729%3600)*time.Second))
+	}
+}
+
+// BenchmarkWake is the way of a due key from Set, through the sleeping timer goroutine, to the hand-off.
+func BenchmarkWake(b *testing.B) {
+	s, handed, due := benchScheduler(), make(chan decide.Key, 1), time.Now()
+	go func() { _ = s.Run(b.Context(), func(_ context.Context, key decide.Key) { handed <- key }) }()
+	for b.Loop() {
+		s.Set(key("ci/build-artifact"), due)
+		<-handed
+	}
+}
+
+func benchScheduler() *Scheduler {
+	return New(Config{Clock: clock.RealClock{}, Metrics: metrics.New(prometheus.NewRegistry())})
+}
