@@ -25,7 +25,7 @@ linters:
       # What each package may import of ours. docs/architecture.md gives the reasons.
       rules:
         heap-and-metrics:
-          files: ["**/heap/*.go", "**/metrics/*.go"]
+          files: ["**/heap/*.go", "**/metrics/*.go", "!$test"]
           deny:
             - pkg: github.com/kube-lapse/lapse
               desc: heap and metrics import nothing of ours

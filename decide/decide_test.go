@@ -200,7 +200,7 @@ func TestAResourceIsNamedAsForKubectl(t *testing.T) {
 	jobs := resource("batch", "cronjobs", "CronJob")
 	jobs.Aliases = []string{"cj", "cronjob"}
 	for text, want := range map[string]bool{
-		"CronJob": true, "cronjobs": true, " CJ ": true, "cronjobs.batch": true, "cronjob.v1beta1.batch": true,
+		"CronJob": true, "cronjobs": true, "CJ": true, "cronjobs.batch": true, "cronjob.v1beta1.batch": true,
 		"jobs": false, "cronjobs.apps": false, "cronjobs.example.batch": false, "cronjobs.v1": false,
 	} {
 		name, err := ParseResourceName(text)

@@ -66,6 +66,11 @@ func (l *lanes) enter(ctx context.Context, resource *decide.Resource) bool {
 		case slots <- struct{}{}:
 			timer.Stop()
 			l.moved(resource)
+			// The request that freed this slot may have paused the lane.
+			if l.opensAt(resource).After(l.clock.Now()) {
+				l.leave(resource)
+				return false
+			}
 			return true
 		case <-timer.C():
 		}

@@ -185,7 +185,7 @@ func TestTheDocsListEveryFlagAndMetric(t *testing.T) {
 		require.NoError(t, err)
 		require.NotEmpty(t, names)
 		for _, name := range names {
-			assert.True(t, strings.Contains(string(content), "`"+name+"`"), "%s lacks %s", page, name)
+			assert.Contains(t, string(content), "`"+name+"`", page)
 		}
 	}
 }

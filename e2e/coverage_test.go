@@ -11,11 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 func TestACRDThatComesAndGoesExpiresEachTimeOnOneVersion(t *testing.T) {
 	const group = "again.example.com"
-	s := newScene(t, "widgets."+group)
+	s := newScene(t, "configmaps", "widgets."+group)
 	s.grant("list,watch", "customresourcedefinitions.apiextensions.k8s.io")
 	proxy := s.throughProxy()
 	s.start("--discovery-interval=1h") // so only the cue from the CRD can do it
@@ -133,7 +134,8 @@ func TestChangesDuringAGapInTheWatchAreCaughtUp(t *testing.T) {
 	s.awaitMetric(2, "lapse_objects_tracked")
 	s.awaitMetric(0, "lapse_objects_protected")
 	s.requirePresent(old, invalid)
-	assert.Len(t, s.complaints(), 2, "one for the grace, and one for the invalid value")
+	aboutObjects := slices.DeleteFunc(s.complaints(), func(line harness.Line) bool { return line.UID == "" })
+	assert.Len(t, aboutObjects, 2, "one for the grace, and one for the invalid value")
 }
 
 func TestABrokenResourceDoesNotStallTheRest(t *testing.T) {

@@ -191,7 +191,8 @@ func (s *scene) removeAtEnd(o object) object {
 		ctx := context.Background() // the test's own has ended
 		require.NoError(s, client.IgnoreNotFound(cluster.Client.Delete(ctx, o)))
 		require.NoError(s, harness.Until(ctx, func() (bool, error) {
-			return apierrors.IsNotFound(cluster.Client.Get(ctx, client.ObjectKeyFromObject(o), o.DeepCopy())), nil
+			now := o.DeepCopy()
+			return apierrors.IsNotFound(cluster.Client.Get(ctx, client.ObjectKeyFromObject(o), now)) || now.GetUID() != o.GetUID(), nil
 		}))
 	})
 	return o

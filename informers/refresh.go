@@ -34,10 +34,9 @@ func (c *Cluster) keepRefreshing(ctx context.Context) error {
 		if err == nil {
 			err = c.refresh(ctx, served)
 		}
-		if ctx.Err() != nil {
-			return nil
+		if ctx.Err() == nil {
+			c.noteRefresh(err)
 		}
-		c.noteRefresh(err)
 		pause := c.config.DiscoveryInterval
 		if err != nil {
 			pause = min(pause, backoff.Step())

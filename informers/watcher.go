@@ -146,9 +146,9 @@ func (w *watcher) runInformer(parent context.Context) error {
 	delivery.before.Store(w.store.Load())
 	registration, err := informer.AddEventHandler(delivery)
 	err = errors.Join(err, informer.SetTransform(unwrap),
-		informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { source.fail(err) }))
+		informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { _ = source.fail(err) }))
 	if err != nil {
-		source.fail(err)
+		_ = source.fail(err)
 		return err
 	}
 

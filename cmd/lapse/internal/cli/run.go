@@ -41,7 +41,7 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if config.Log, err = newLogger(flags.logFormat); err != nil {
 		return err
 	}
-	if config.REST, err = flags.connection.load(); err != nil {
+	if config.REST, err = flags.load(); err != nil {
 		return err
 	}
 	config.Audit = command.OutOrStdout()
