@@ -62,7 +62,8 @@ func TestRandomOperationsAgreeWithASortedSlice(t *testing.T) {
 					popped, at, ok := h.Pop()
 					require.Equal(t, len(want) > 0, ok)
 					if ok {
-						require.Equal(t, want[0], entry{popped, at})
+						got := entry{popped, at}
+						require.Equal(t, want[0], got)
 						want = want[1:]
 					}
 				default:
@@ -74,7 +75,8 @@ func TestRandomOperationsAgreeWithASortedSlice(t *testing.T) {
 			}
 			for _, next := range want {
 				key, at, _ := h.Pop()
-				require.Equal(t, next, entry{key, at})
+				got := entry{key, at}
+				require.Equal(t, next, got)
 			}
 		})
 	}
@@ -84,7 +86,8 @@ func requireAgreement(t *testing.T, want model, h *heap.Heap[int], key int) {
 	t.Helper()
 	require.Equal(t, len(want), h.Len())
 	if first, at, ok := h.Peek(); ok {
-		require.Equal(t, want[0], entry{first, at})
+		got := entry{first, at}
+		require.Equal(t, want[0], got)
 	}
 	at, ok := h.Get(key)
 	require.Equal(t, want.find(key) >= 0, ok)
