@@ -1,4 +1,4 @@
-.PHONY: build demo test lint bench bench-cluster
+.PHONY: build demo test lint bench bench-cluster generate
 
 build: ## Build bin/lapse
 	go build -o bin/lapse ./cmd/lapse
@@ -19,3 +19,6 @@ bench: ## The hot path, in memory
 
 bench-cluster: ## Start-up, lateness and memory against the real server; about five minutes
 	go test -run='^$$' -bench=. -benchtime=5x -timeout=45m ./e2e
+
+generate: ## Write the CRDs and deep copies from the API types
+	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./decide/api/... output:crd:dir=deploy/crds

@@ -11,15 +11,15 @@ func BenchmarkWatchEvent(b *testing.B) {
 	s := newSubject()
 	decider, previous := s.decider(), s.record()
 	for b.Loop() {
-		decider.Deadline(s.guards.Following(previous, s.record(), created))
+		decider.Deadline([]*Record{s.guards.Following(previous, s.record(), created)}, created)
 	}
 }
 
 func BenchmarkJudge(b *testing.B) {
 	s := newSubject()
-	decider, record, now := s.decider(), s.record(), created.Add(day)
-	require.True(b, decider.Judge(record, now).Deletes())
+	decider, records, now := s.decider(), []*Record{s.record()}, created.Add(day)
+	require.True(b, decider.Judge(records, now).Deletes())
 	for b.Loop() {
-		decider.Judge(record, now)
+		decider.Judge(records, now)
 	}
 }

@@ -2,53 +2,151 @@
 // It does no I/O and reads no clock. It also owns the values that the other packages share.
 package decide
 
-import "time"
+import (
+	"cmp"
+	"time"
 
-// Decider judges records. It is safe for concurrent use.
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Decider judges objects. It is safe for concurrent use.
+//
+// An object can have several records, one from each watch that sees it, and they need not be of the same version.
+// A verdict rests on one of them alone, whose version the DELETE then pins.
 type Decider struct {
-	Rules  []*Rule
-	Guards *Guards
-	Lookup Lookup
-	DryRun bool
+	Label    *Rule
+	Guards   *Guards
+	Lookup   Lookup
+	Breakers Breakers
+	DryRun   bool
 }
 
-// Deadline returns the time at which the record next needs a verdict, whatever the guards then say.
+// Deadline returns the time at which the object next needs a verdict, whatever the guards then say.
 // It is zero when no rule names a time.
-func (d *Decider) Deadline(record *Record) time.Time {
-	return d.earliest(record).Deadline
+func (d *Decider) Deadline(records []*Record, now time.Time) (deadline time.Time) {
+	for _, record := range records {
+		d.claims(record, now, func(claim Verdict) { deadline = earliest(deadline, claim.Deadline) })
+	}
+	return deadline
 }
 
-// Judge returns the verdict on the record at the given time.
-func (d *Decider) Judge(record *Record, now time.Time) Verdict {
-	verdict := d.earliest(record)
+// Judge returns the verdict on the object at the given time. With no records, that is the zero Verdict.
+func (d *Decider) Judge(records []*Record, now time.Time) Verdict {
+	if len(records) == 0 {
+		return Verdict{}
+	}
+	best := Verdict{Reason: NotMatched, Record: records[0]}
+	var next time.Time
+	for _, record := range records {
+		d.claims(record, now, func(claim Verdict) {
+			if claim.Deadline.After(now) {
+				next = earliest(next, claim.Deadline)
+			}
+			claim = d.withhold(claim, now)
+			if cmp.Or(claim.rank(now)-best.rank(now), claim.Deadline.Compare(best.Deadline)) < 0 {
+				best = claim
+			}
+		})
+	}
+	best.Next = next
+	return d.guard(best, now)
+}
+
+// JudgeEach yields the verdict that each rule would give if it were the only one.
+func (d *Decider) JudgeEach(record *Record, now time.Time, yield func(Verdict)) {
+	d.claims(record, now, func(claim Verdict) {
+		if claim.Reason == NotYetDue {
+			claim = d.guard(d.withhold(claim, now), now)
+		}
+		yield(claim)
+	})
+}
+
+// claims yields what each rule that matches says of the record: NotYetDue if it applies, and else why not.
+// A result whose stamps are out of date says nothing.
+func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
+	if !record.FromPolicies() {
+		if claim := applyLabel(record); claim.Reason != NotMatched {
+			claim.Rule, claim.Record = d.Label, record
+			yield(claim)
+		}
+		return
+	}
+	namespace := d.Lookup.Namespace(record.Key().Namespace())
+	for each := record.results; each != nil; each = each.next {
+		if claim := each.verdict(); claim.Reason != NotMatched && d.Lookup.InForce(each.rule) && !each.stale(namespace, now) {
+			claim.Record = record
+			yield(claim)
+		}
+	}
+}
+
+// withhold applies the reasons that take a policy's rule out once its deadline has come.
+func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
+	rule := claim.Rule
+	if rule.Policy == nil || claim.Reason != NotYetDue || claim.Deadline.After(now) {
+		return claim
+	}
+	switch standing := d.Lookup.Standing(rule); {
+	case rule.DryRun:
+		claim.Reason, claim.Detail = DryRun, "it would be deleted without the policy's dryRun"
+	case d.Breakers.Tripped(rule):
+		claim.Reason, claim.Detail = LimitReached, "the policy has reached its limit: see its status"
+	case standing.PoliciesStale != "":
+		claim.Reason, claim.Detail = Unknown, standing.PoliciesStale
+	case rule.Limits.MaxDeletes > 0 && !standing.Complete:
+		claim.Reason, claim.Brief = Unknown, standing.Problem == ""
+		claim.Detail = "the policy's limit cannot be checked: " + cmp.Or(standing.Problem, "its objects are still being read")
+	}
+	return claim
+}
+
+// rank orders the claims on one object; the lowest gives the verdict.
+func (v Verdict) rank(now time.Time) int {
+	applies, due := v.Reason == NotYetDue, !v.Deadline.IsZero() && !v.Deadline.After(now)
+	switch {
+	case due && applies && v.Rule.Limits == Limits{}: // one rule's limits must not hold up another
+		return 0
+	case due && applies:
+		return 1
+	case due && v.Reason == Unknown: // its end is announced, so it is the reason to wait under
+		return 2
+	case due:
+		return 3
+	case applies:
+		return 4
+	case v.Reason != NotMatched:
+		return 5
+	default:
+		return 6
+	}
+}
+
+// guard turns the winning claim into the verdict.
+func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
+	record := verdict.Record
 	veto := d.Guards.ownVeto(record)
-	if veto.reason == "" && verdict.Reason == NotYetDue {
+	if veto.reason == "" && (verdict.Reason == NotYetDue || verdict.Reason == DryRun) {
 		veto = d.Lookup.Facts(record).veto(record)
 	}
 	switch {
 	case veto.reason != "":
 		verdict.Reason, verdict.Detail, verdict.Brief = veto.reason, veto.detail, veto.brief
-	case verdict.Reason != NotYetDue || now.Before(verdict.Deadline):
+	case verdict.Reason != NotYetDue || verdict.Deadline.IsZero() || now.Before(verdict.Deadline):
 	case d.DryRun:
 		verdict.Reason, verdict.Detail = DryRun, "it would be deleted without --dry-run"
 	default:
 		verdict.Reason = Expired
+		// Always sent: left to itself, the API server orphans the Pods of a Job.
+		verdict.Propagation = cmp.Or(record.traits.Value().propagation, verdict.Rule.Propagation, metav1.DeletePropagationBackground)
 	}
 	return verdict
 }
 
-// earliest picks the first deadline among the rules that apply. When none does, the first rule that says more than
-// NotMatched gives the reason.
-func (d *Decider) earliest(record *Record) Verdict {
-	best := Verdict{Reason: NotMatched}
-	for _, rule := range d.Rules {
-		verdict := rule.apply(record)
-		verdict.Rule = rule
-		applies := verdict.Reason == NotYetDue
-		if applies && (best.Reason != NotYetDue || verdict.Deadline.Before(best.Deadline)) ||
-			best.Reason == NotMatched && verdict.Reason != NotMatched {
-			best = verdict
-		}
+// earliest treats the zero time as none.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
 	}
-	return best
+	return a
 }

@@ -59,13 +59,23 @@ func (s *subject) ownedBy(apiVersion, kind string, controller bool) {
 
 func (s *subject) Facts(*Record) Facts { return s.facts }
 
+func (s *subject) Namespace(string) *Record { return s.facts.Namespace }
+
+func (s *subject) InForce(*Rule) bool { return true }
+
+func (s *subject) Standing(*Rule) Standing { return Standing{} }
+
+func (s *subject) deadline(record *Record) time.Time {
+	return s.decider().Deadline([]*Record{record}, created)
+}
+
 func (s *subject) record() *Record { return s.guards.Record(s.resource, &s.object) }
 
 func (s *subject) decider() *Decider {
-	return &Decider{Rules: []*Rule{LabelRule()}, Guards: &s.guards, Lookup: s, DryRun: s.dryRun}
+	return &Decider{Label: LabelRule(), Guards: &s.guards, Lookup: s, DryRun: s.dryRun}
 }
 
-func (s *subject) judge(now time.Time) Verdict { return s.decider().Judge(s.record(), now) }
+func (s *subject) judge(now time.Time) Verdict { return s.decider().Judge([]*Record{s.record()}, now) }
 
 func names(texts ...string) (parsed ResourceNames) {
 	for _, text := range texts {
@@ -103,7 +113,7 @@ func TestAnObjectExpiresAtItsDeadlineAndNotBefore(t *testing.T) {
 			if test.renewed != "" {
 				s.object.Annotations[RenewedAtAnnotation] = test.renewed
 			}
-			assert.Equal(t, test.want, s.decider().Deadline(s.record()).UTC())
+			assert.Equal(t, test.want, s.deadline(s.record()).UTC())
 			assert.Equal(t, NotYetDue, s.judge(test.want.Add(-time.Nanosecond)).Reason)
 			assert.True(t, s.judge(test.want).Deletes())
 		})
@@ -178,12 +188,12 @@ func TestEachGuardGivesItsReason(t *testing.T) {
 
 func TestPropagationIsAlwaysNamed(t *testing.T) {
 	s := newSubject()
-	assert.Equal(t, metav1.DeletePropagationBackground, s.judge(created).Propagation)
+	assert.Equal(t, metav1.DeletePropagationBackground, s.judge(created.Add(day)).Propagation)
 	for text, want := range map[string]metav1.DeletionPropagation{
 		"orphan": metav1.DeletePropagationOrphan, "FOREGROUND\n": metav1.DeletePropagationForeground, "Background": metav1.DeletePropagationBackground,
 	} {
 		s.object.Annotations[PropagationAnnotation] = text
-		assert.Equal(t, want, s.judge(created).Propagation)
+		assert.Equal(t, want, s.judge(created.Add(day)).Propagation)
 	}
 }
 

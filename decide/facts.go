@@ -3,6 +3,26 @@ package decide
 // Lookup tells a Decider what it needs to know of other objects. It answers from memory.
 type Lookup interface {
 	Facts(*Record) Facts
+	// Namespace returns the last known state of a Namespace, or nil.
+	Namespace(name string) *Record
+	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
+	InForce(*Rule) bool
+	Standing(*Rule) Standing
+}
+
+// Breakers tells a Decider which policies have reached their limit.
+type Breakers interface {
+	Tripped(*Rule) bool
+}
+
+// Standing is how well a policy and its objects are known.
+type Standing struct {
+	// PoliciesStale says why an edit of the policy might go unseen.
+	PoliciesStale string
+	// Complete is set while every object has been evaluated and is being watched.
+	Complete bool
+	// Problem says why not, unless a read under way will settle it.
+	Problem string
 }
 
 // Facts is what the rest of the cluster means for one object. The zero Facts keeps it.

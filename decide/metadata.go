@@ -70,10 +70,24 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	if shared.protection != unprotected || resource.IsNamespaces() {
 		rare.owners = object.OwnerReferences
 	}
-	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners) > 0 {
+	if resource.IsNamespaces() {
+		rare.meta = &metav1.ObjectMeta{
+			Name: object.Name, UID: object.UID, CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations,
+		}
+	}
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners) > 0 || rare.meta != nil {
 		record.extras = new(rare)
 	}
 	record.traits = unique.Make(shared)
+	return record
+}
+
+// PolicyRecord returns the record of a policy, the one kind of object whose body is kept.
+func PolicyRecord(resource *Resource, object *metav1.ObjectMeta, body map[string]any) *Record {
+	record := new(Guards).Record(resource, object)
+	rare := record.rare()
+	rare.meta, rare.body = object, body
+	record.extras = &rare
 	return record
 }
 
@@ -110,8 +124,7 @@ func (g *Guards) foreignOwner(owners []metav1.OwnerReference) string {
 func readPropagation(annotations map[string]string) (policy metav1.DeletionPropagation, problem string) {
 	text, ok := annotations[PropagationAnnotation]
 	if !ok {
-		// Always sent: left to itself, the API server orphans the Pods of a Job.
-		return metav1.DeletePropagationBackground, ""
+		return "", ""
 	}
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan} {
 		if strings.EqualFold(strings.TrimSpace(text), string(policy)) {

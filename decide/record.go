@@ -34,6 +34,7 @@ type Record struct {
 	created         int64 // Unix seconds
 	traits          unique.Handle[traits]
 	extras          *extras // nil for most objects
+	results         *result // nil unless policies have evaluated the object
 }
 
 // traits is what many objects have in common, and is stored once for all of them.
@@ -42,9 +43,9 @@ type traits struct {
 	ttl          ttl
 	inherited    bool
 	protection   protection
-	foreignOwner string // the kind of an owner that --protect-owners names
-	propagation  metav1.DeletionPropagation
-	unreadable   string // which metadata could not be read, and the cure
+	foreignOwner string                     // the kind of an owner that --protect-owners names
+	propagation  metav1.DeletionPropagation // empty unless the object names one
+	unreadable   string                     // which metadata could not be read, and the cure
 }
 
 // extras is what few objects have.
@@ -54,6 +55,8 @@ type extras struct {
 	deletion   time.Time
 	finalizers []string
 	owners     []metav1.OwnerReference
+	meta       *metav1.ObjectMeta // of a Namespace or a policy
+	body       map[string]any     // of a policy
 }
 
 func (r *Record) rare() extras {
@@ -97,17 +100,35 @@ func (r *Record) Owners() []metav1.OwnerReference { return r.rare().owners }
 // Deletion returns the deletionTimestamp, zero if there is none, and the finalizers that hold the object since.
 func (r *Record) Deletion() (time.Time, []string) { return r.rare().deletion, r.rare().finalizers }
 
+// NamespaceMeta returns what policies may read of a Namespace. It is nil for a nil record.
+func (r *Record) NamespaceMeta() *metav1.ObjectMeta {
+	if r == nil {
+		return nil
+	}
+	return r.rare().meta
+}
+
+// Generation returns that of a policy.
+func (r *Record) Generation() int64 { return r.extras.meta.Generation }
+
+// Body returns that of a policy. It must not be changed.
+func (r *Record) Body() map[string]any { return r.extras.body }
+
+// SamePolicy reports whether both records are of one generation of one policy. other may be nil.
+func (r *Record) SamePolicy(other *Record) bool {
+	return other != nil && r.UID() == other.UID() && r.Generation() == other.Generation()
+}
+
+// Created returns the object's creationTimestamp.
+func (r *Record) Created() time.Time { return time.Unix(r.created, 0) }
+
 // labelDeadline is the time that the TTL label names, or zero.
 func (r *Record) labelDeadline() time.Time {
 	switch ttl := r.traits.Value().ttl; ttl.kind {
 	case ttlInstant:
 		return time.UnixMilli(ttl.value)
 	case ttlDuration:
-		start := time.Unix(r.created, 0)
-		if renewed := r.rare().renewed; renewed.After(start) {
-			start = renewed
-		}
-		return start.Add(time.Duration(ttl.value))
+		return latest(r.Created(), r.rare().renewed).Add(time.Duration(ttl.value))
 	default:
 		return time.Time{}
 	}

@@ -15,7 +15,7 @@ func (g *Guards) Following(previous, record *Record, now time.Time) *Record {
 	case previous != nil && previous.UID() == record.UID() && previous.TTL() == record.TTL():
 		rare.graceEnd = previous.rare().graceEnd
 	case g.RelabelGrace > 0 && traits.ttl.kind == ttlDuration && traits.ttl.value > 0 && !traits.inherited &&
-		now.Sub(time.Unix(record.created, 0)) > relabelAge && !now.Before(record.labelDeadline()):
+		now.Sub(record.Created()) > relabelAge && !now.Before(record.labelDeadline()):
 		rare.graceEnd = now.Round(0).Add(g.RelabelGrace)
 	}
 	if rare.graceEnd.IsZero() {

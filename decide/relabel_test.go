@@ -33,12 +33,12 @@ func TestOnlyANewDurationThatMakesAnOldObjectOverdueGetsTheGrace(t *testing.T) {
 				previous = s.record()
 			}
 			s.object.Labels[TTLLabel] = test.after
-			want := s.decider().Deadline(s.record())
+			want := s.deadline(s.record())
 			if test.graced {
 				want = now.Add(time.Minute)
 			}
 			record := s.guards.Following(previous, s.record(), now)
-			assert.Equal(t, want, s.decider().Deadline(record))
+			assert.Equal(t, want, s.deadline(record))
 			assert.Equal(t, test.graced, len(record.Warnings()) == 1)
 		})
 	}
@@ -49,10 +49,10 @@ func TestUpdatesNeitherEndNorRestartTheGrace(t *testing.T) {
 	s.guards.RelabelGrace = time.Minute
 	first := s.guards.Following(nil, s.record(), now)
 	second := s.guards.Following(first, s.record(), now.Add(30*time.Second))
-	assert.Equal(t, now.Add(time.Minute), s.decider().Deadline(second))
+	assert.Equal(t, now.Add(time.Minute), s.deadline(second))
 	require.Equal(t, first.Warnings(), second.Warnings(), "so it is warned of once")
 
 	s.object.Annotations[RenewedAtAnnotation] = now.Format(time.RFC3339)
 	renewed := s.guards.Following(second, s.record(), now.Add(40*time.Second))
-	assert.Equal(t, now.Add(time.Hour), s.decider().Deadline(renewed).UTC())
+	assert.Equal(t, now.Add(time.Hour), s.deadline(renewed).UTC())
 }

@@ -20,9 +20,9 @@ const (
 
 // ttl is a parsed value of the TTL label.
 type ttl struct {
-	kind    ttlKind
-	value   int64  // nanoseconds of a duration, or Unix milliseconds of an instant
-	problem string // why an invalid value is refused, and what to write instead
+	kind  ttlKind
+	value int64 // nanoseconds of a duration, or Unix milliseconds of an instant
+	cause error // why an invalid value is refused, and what to write instead
 }
 
 const (
@@ -39,6 +39,10 @@ var (
 	errTooLarge    = errors.New("is too large: the longest duration is 106751d; write never to keep the object")
 	errDate        = errors.New("is not a real date from 1970 on: write it in UTC, as 2030-01-02 or 2030-01-02T030405Z")
 )
+
+func (t traits) ttlProblem() string {
+	return fmt.Sprintf("the %s value %.64q %v", TTLLabel, t.ttlText, t.ttl.cause)
+}
 
 // parseTTL reads the whole value or refuses it. No part is ever skipped.
 func parseTTL(text string) ttl {
@@ -57,9 +61,27 @@ func parseTTL(text string) ttl {
 		parsed = ttl{kind: ttlDuration, value: int64(duration)}
 	}
 	if err != nil {
-		return ttl{kind: ttlInvalid, problem: fmt.Sprintf("the %s value %.64q %v", TTLLabel, text, err)}
+		return ttl{kind: ttlInvalid, cause: err}
 	}
 	return parsed
+}
+
+// Forever is what ParseDuration makes of "never": the longest duration there is.
+const Forever = time.Duration(math.MaxInt64)
+
+// ParseDuration reads a duration as the TTL label does. An error completes a sentence about the value, and never quotes it.
+func ParseDuration(text string) (time.Duration, error) {
+	switch parsed := parseTTL(text); parsed.kind {
+	case ttlDuration:
+		return time.Duration(parsed.value), nil
+	case ttlNever:
+		return Forever, nil
+	case ttlInvalid:
+		if !errors.Is(parsed.cause, errMalformed) && !errors.Is(parsed.cause, errDate) {
+			return 0, parsed.cause
+		}
+	}
+	return 0, errors.New("is not a duration: write one such as 90s, 1h30m or 2d")
 }
 
 func parseInstant(text string) (ttl, error) {

@@ -71,10 +71,7 @@ func TestARefusalNamesItsCause(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			parsed := parseTTL(text)
-			assert.Equal(t, ttlInvalid, parsed.kind, text)
-			assert.Contains(t, parsed.problem, cause.Error(), text)
-			assert.Contains(t, parsed.problem, fmt.Sprintf("%q", text))
+			assert.Equal(t, ttl{kind: ttlInvalid, cause: cause}, parseTTL(text), text)
 		}
 	}
 }
@@ -105,7 +102,7 @@ func FuzzATTLIsNeverNegativeAndAgreesWithGo(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		parsed := parseTTL(text)
 		require.GreaterOrEqual(t, parsed.value, int64(0))
-		require.Equal(t, parsed.kind == ttlInvalid, parsed.problem != "")
+		require.Equal(t, parsed.kind == ttlInvalid, parsed.cause != nil)
 		if duration, err := time.ParseDuration(text); err == nil && parsed.kind == ttlDuration {
 			require.Equal(t, int64(duration), parsed.value)
 		}

@@ -31,6 +31,13 @@ const (
 	InvalidTTL Reason = "InvalidTTL"
 	Inherited  Reason = "Inherited"
 	DryRun     Reason = "DryRun"
+
+	InvalidPolicy   Reason = "InvalidPolicy"
+	EvaluationError Reason = "EvaluationError"
+	NotFinished     Reason = "NotFinished"
+	ConditionFalse  Reason = "ConditionFalse"
+	Suspended       Reason = "Suspended"
+	LimitReached    Reason = "LimitReached"
 )
 
 // Verdict says what becomes of one object, and why. The zero Verdict keeps it.
@@ -38,12 +45,21 @@ type Verdict struct {
 	Reason Reason
 	Detail string // for people: the cause and, where there is one, the cure
 	Rule   *Rule  // nil when none concerns the object
+	// Record is the version of the object that the verdict rests on. It is nil if the object is not tracked.
+	Record *Record
 	// Deadline is the time that the rule names. It stands even when the object is kept, so that a refusal can be
 	// recorded at that time.
-	Deadline    time.Time
-	Propagation metav1.DeletionPropagation
+	Deadline time.Time
+	// Next is the first deadline, of any rule, that is still ahead.
+	Next        time.Time
+	Propagation metav1.DeletionPropagation // set if the object is to be deleted
 	// Brief marks an Unknown that a read already under way will settle. It is not worth reporting.
 	Brief bool
+}
+
+// Guarded reports whether the reason protects the object, and so is not one that passes by itself.
+func (r Reason) Guarded() bool {
+	return r == Protected || r == ProtectedNamespace || r == ProtectedResource || r == ProtectedDependent || r == ForeignOwner
 }
 
 // Deletes reports whether the object is to be deleted now.

@@ -22,7 +22,7 @@ func (r *Record) Warnings() []Warning {
 	var warnings []Warning
 	traits := r.traits.Value()
 	if r.Invalid() {
-		warnings = append(warnings, Warning{InvalidTTL, traits.ttl.problem})
+		warnings = append(warnings, Warning{InvalidTTL, traits.ttlProblem()})
 	}
 	if traits.unreadable != "" && !traits.inherited {
 		warnings = append(warnings, Warning{Unknown, traits.unreadable})

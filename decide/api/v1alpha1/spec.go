@@ -1,0 +1,146 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// PolicySpec says which objects expire, and when.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.expire) || has(self.schedule)",message="set expire, schedule or both"
+// +kubebuilder:validation:XValidation:rule="!has(self.timeZone) || has(self.schedule)",message="timeZone needs a schedule"
+type PolicySpec struct {
+	// match picks the objects. Every field that is set must hold.
+	Match Match `json:"match"`
+	// exclude takes objects out again. One entry whose fields all hold is enough.
+	// +kubebuilder:validation:MaxItems=64
+	Exclude []Exclusion `json:"exclude,omitempty"`
+	// conditions must all be true. They are evaluated in order, up to the first that is not.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=atomic
+	Conditions []Condition `json:"conditions,omitempty"`
+	// expire says when a matched object's time is up. Without it, that is at once.
+	Expire *Expire `json:"expire,omitempty"`
+	// schedule makes expired objects wait for its next tick: five cron fields, such as "0 2 * * *", or @hourly, @daily,
+	// @weekly, @monthly, @yearly or "@every 10m".
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=256
+	Schedule string `json:"schedule,omitempty"`
+	// timeZone is the IANA zone of the schedule, such as Europe/Berlin. The default is UTC.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=64
+	TimeZone string `json:"timeZone,omitempty"`
+	// allowedOwners lists the kinds, such as CronJob.batch, that may own a matched object; "*" allows any.
+	// An object with any other owner is kept. By default that is every object that has an owner.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	AllowedOwners []string `json:"allowedOwners,omitempty"`
+	// limits bounds how fast and how much the policy deletes.
+	Limits *Limits `json:"limits,omitempty"`
+	// propagationPolicy says what becomes of dependents. The default is Background.
+	// An object's own annotation cleanup.kyverno.io/propagation-policy takes precedence.
+	// +kubebuilder:validation:Enum=Background;Foreground;Orphan
+	PropagationPolicy metav1.DeletionPropagation `json:"propagationPolicy,omitempty"`
+	// gracePeriodSeconds is sent with each deletion. The default is the object's own.
+	// +kubebuilder:validation:Minimum=0
+	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+	// dryRun makes the policy write audit lines and status, and delete nothing.
+	DryRun bool `json:"dryRun,omitempty"`
+	// suspend stops the policy. Ticks that pass meanwhile are not made up for.
+	Suspend bool `json:"suspend,omitempty"`
+}
+
+// Match picks objects.
+type Match struct {
+	// resources are spelled as for kubectl: Job, jobs or jobs.batch. There is no wildcard.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	// +kubebuilder:validation:items:XValidation:rule="!self.contains('*')",message="name each resource: there is no wildcard"
+	Resources []string `json:"resources"`
+	Filter    `json:",inline"`
+}
+
+// Exclusion takes objects out of a policy.
+//
+// +kubebuilder:validation:MinProperties=1
+type Exclusion struct {
+	// resources limits the exclusion to some of the matched resources.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=317
+	Resources []string `json:"resources,omitempty"`
+	Filter    `json:",inline"`
+}
+
+// Filter is what matches and exclusions have in common. An empty list is refused, since it could mean all or none.
+type Filter struct {
+	// names are names of objects, in which * stands for any text and ? for one character.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=253
+	Names []string `json:"names,omitempty"`
+	// selector picks objects by their labels.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+	// namespaces are names of namespaces, with * and ? as in names. A Namespace counts as being in itself.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=63
+	Namespaces []string `json:"namespaces,omitempty"`
+	// namespaceSelector picks objects by the labels of their Namespace.
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+}
+
+// Condition is a test on a matched object.
+type Condition struct {
+	// name stands for the condition in messages.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Name string `json:"name"`
+	// expression is CEL over object, namespaceObject and, with a schedule, now. If it fails, the object is kept.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	Expression string `json:"expression"`
+}
+
+// Expire says when an object's time is up.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.after) != has(self.at)",message="set either after or at"
+// +kubebuilder:validation:XValidation:rule="!has(self.from) || has(self.after)",message="from needs after"
+type Expire struct {
+	// after is a duration as in the TTL label: 90s, 2h, 7d. It counts from the annotation lapse.dev/renewed-at where that is later.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	After string `json:"after,omitempty"`
+	// from is what after counts from: Created (the default), or Finished for Jobs and Pods.
+	From Origin `json:"from,omitempty"`
+	// at is CEL over object and namespaceObject that gives a timestamp. ttl(string) reads a duration as the label does.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=4096
+	At string `json:"at,omitempty"`
+}
+
+// Origin is the moment in an object's life that a duration counts from.
+//
+// +kubebuilder:validation:Enum=Created;Finished
+type Origin string
+
+// The origins.
+const (
+	Created  Origin = "Created"
+	Finished Origin = "Finished"
+)
+
+// Limits bounds how fast and how much a policy deletes.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.per) || has(self.maxDeletes)",message="per needs maxDeletes"
+type Limits struct {
+	// deletesPerSecond paces the policy, within the controller's own rate.
+	// +kubebuilder:validation:Minimum=1
+	DeletesPerSecond int32 `json:"deletesPerSecond,omitempty"`
+	// maxDeletes is a breaker. If the objects now due and those deleted within per would pass it, none of them is
+	// deleted until the policy is edited.
+	// +kubebuilder:validation:Minimum=1
+	MaxDeletes int32 `json:"maxDeletes,omitempty"`
+	// per is the breaker's window, as a duration. The default is 1h.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Per string `json:"per,omitempty"`
+}

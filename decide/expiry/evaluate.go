@@ -1,0 +1,87 @@
+package expiry
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// evaluation is one policy's look at one object.
+type evaluation struct {
+	*Policy
+	object        *decide.Object
+	readNamespace bool
+}
+
+func (p *Policy) evaluate(object *decide.Object) decide.Outcome {
+	e := evaluation{Policy: p, object: object}
+	outcome := e.run()
+	if e.readNamespace && object.Namespace == nil {
+		outcome = decide.Outcome{Reason: decide.Unknown, Detail: "its Namespace has not been seen"}
+	}
+	outcome.ReadNamespace = e.readNamespace
+	return outcome
+}
+
+func (e *evaluation) run() decide.Outcome {
+	if e.namespace != "" && e.object.Meta.Namespace != e.namespace || !e.picks(e.match) || slices.ContainsFunc(e.exclude, e.picks) {
+		return decide.Outcome{Reason: decide.NotMatched}
+	}
+	for _, condition := range e.conditions {
+		switch holds, err := valueOf[bool](e, condition); {
+		case err != nil:
+			return decide.Outcome{Reason: decide.EvaluationError, Detail: err.Error()}
+		case !holds:
+			return decide.Outcome{Reason: decide.ConditionFalse, Detail: condition.name + " is false"}
+		}
+	}
+	outcome := e.expiry()
+	if kind, foreign := e.foreignOwner(); foreign && outcome.Reason == decide.NotYetDue {
+		outcome.Reason, outcome.Detail = decide.ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which allowedOwners does not list", kind)
+	}
+	return outcome
+}
+
+func (e *evaluation) picks(s selection) bool {
+	holds, readNamespace := s.holds(e.object)
+	e.readNamespace = e.readNamespace || readNamespace
+	return holds
+}
+
+func (e *evaluation) expiry() decide.Outcome {
+	start := e.object.Meta.CreationTimestamp.Time
+	var err error
+	switch {
+	case e.at != nil:
+		start, err = valueOf[time.Time](e, e.at)
+		// Year 1 and the Unix epoch are what programs write for a time that was never set.
+		if err == nil && start.Unix() <= 0 {
+			err = fmt.Errorf("%s gives a time that is not after 1970-01-01", e.at.name)
+		}
+	case e.fromFinished():
+		var finished bool
+		if start, finished, err = finisherOf(e.object.Resource)(e.object); err == nil && !finished {
+			return decide.Outcome{Reason: decide.NotFinished, Detail: "it has not finished"}
+		}
+	}
+	if err != nil {
+		return decide.Outcome{Reason: decide.EvaluationError, Detail: err.Error()}
+	}
+	if renewed := e.object.Renewed(); e.at == nil && renewed.After(start) {
+		start = renewed
+	}
+	return decide.Outcome{Reason: decide.NotYetDue, Expiry: start.Add(e.after)}
+}
+
+func (e *evaluation) foreignOwner() (kind schema.GroupKind, found bool) {
+	found = !e.anyOwner && slices.ContainsFunc(e.object.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		kind = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
+		return !slices.ContainsFunc(e.owners, func(name decide.ResourceName) bool { return name.NamesKind(kind) })
+	})
+	return kind, found
+}

@@ -1,0 +1,171 @@
+// Package expiry compiles ExpiryPolicy and ClusterExpiryPolicy to a decide.Rule.
+//
+// It checks everything that the CRDs do, since they may be older than the program. Doubt never widens deletion: any
+// mistake, in an exclusion too, refuses the whole policy.
+package expiry
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+)
+
+const defaultPer = time.Hour
+
+// Policy is a compiled policy. It is immutable, and knows nothing of a cluster.
+type Policy struct {
+	Spec      v1alpha1.PolicySpec
+	namespace string
+
+	match      selection
+	exclude    []selection
+	conditions []*expression
+	after      time.Duration
+	at         *expression
+	schedule   decide.Schedule
+	anyOwner   bool
+	owners     decide.ResourceNames
+	limits     decide.Limits
+}
+
+// Compile reads the spec of a policy's body. namespace is empty for a ClusterExpiryPolicy.
+func Compile(namespace string, body map[string]any) (*Policy, error) {
+	p := &Policy{namespace: namespace}
+	// A field from a later release might narrow the policy, so it cannot be skipped.
+	if err := decode(body, "spec", &p.Spec, true); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{p.compileSelections, p.compileSchedule, p.compileConditions, p.compileExpire, p.compileOwners, p.compileDeletion} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	return p, nil
+}
+
+// Status reads the status of a policy's body.
+func Status(body map[string]any) (status v1alpha1.PolicyStatus, err error) {
+	err = decode(body, "status", &status, false)
+	return status, err
+}
+
+func decode[T any](body map[string]any, field string, into *T, strict bool) error {
+	content, _, err := unstructured.NestedMap(body, field)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, into, strict)
+	}
+	if err != nil {
+		return fmt.Errorf("%s cannot be read by this release of lapse: %w", field, err)
+	}
+	return nil
+}
+
+func (p *Policy) compileSelections() (err error) {
+	match := p.Spec.Match
+	switch {
+	case len(match.Resources) == 0:
+		return errors.New("match.resources is empty: name at least one")
+	case p.namespace != "" && (match.Namespaces != nil || match.NamespaceSelector != nil):
+		return errors.New("an ExpiryPolicy reaches only its own namespace: remove match.namespaces and match.namespaceSelector, or use a ClusterExpiryPolicy")
+	}
+	if p.match, err = newSelection("match", match.Resources, match.Filter); err != nil {
+		return err
+	}
+	for i, entry := range p.Spec.Exclude {
+		excluded, err := newSelection(fmt.Sprintf("exclude[%d]", i), entry.Resources, entry.Filter)
+		if err != nil {
+			return err
+		}
+		p.exclude = append(p.exclude, excluded.inAnyCase())
+	}
+	return nil
+}
+
+func (p *Policy) compileSchedule() (err error) {
+	switch {
+	case p.Spec.Schedule != "":
+		p.schedule, err = parseSchedule(p.Spec.Schedule, p.Spec.TimeZone)
+		return err
+	case p.Spec.Expire == nil:
+		return errors.New("set expire, schedule or both")
+	case p.Spec.TimeZone != "":
+		return errors.New("timeZone needs a schedule")
+	default:
+		return nil
+	}
+}
+
+func (p *Policy) compileConditions() error {
+	for _, condition := range p.Spec.Conditions {
+		compiled, err := compileCondition(condition)
+		if err != nil {
+			return err
+		}
+		if compiled.readsClock && p.schedule == nil {
+			return fmt.Errorf("%s reads now, which needs a schedule: add one, or give the deadline in expire.at", compiled.name)
+		}
+		p.conditions = append(p.conditions, compiled)
+	}
+	return nil
+}
+
+func (p *Policy) compileExpire() (err error) {
+	switch expire := p.Spec.Expire; {
+	case expire == nil:
+		return nil
+	case (expire.After == "") == (expire.At == "") || expire.At != "" && expire.From != "":
+		return errors.New("expire: set either after, with or without from, or at")
+	case expire.From != "" && expire.From != v1alpha1.Created && expire.From != v1alpha1.Finished:
+		return fmt.Errorf("expire.from is %q: write Created or Finished", expire.From)
+	case expire.At != "":
+		p.at, err = compileTimestamp(expire.At)
+	default:
+		p.after, err = parseDuration("expire.after", expire.After)
+	}
+	return err
+}
+
+func (p *Policy) compileOwners() (err error) {
+	isWildcard := func(text string) bool { return strings.TrimSpace(text) == "*" }
+	p.anyOwner = slices.ContainsFunc(p.Spec.AllowedOwners, isWildcard)
+	p.owners, err = parseResources("allowedOwners", slices.DeleteFunc(slices.Clone(p.Spec.AllowedOwners), isWildcard))
+	return err
+}
+
+func (p *Policy) compileDeletion() (err error) {
+	limits := cmp.Or(p.Spec.Limits, &v1alpha1.Limits{})
+	propagations := []metav1.DeletionPropagation{"", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}
+	switch grace := p.Spec.GracePeriodSeconds; {
+	case !slices.Contains(propagations, p.Spec.PropagationPolicy):
+		return fmt.Errorf("propagationPolicy is %q: write Background, Foreground or Orphan", p.Spec.PropagationPolicy)
+	case grace != nil && *grace < 0 || limits.DeletesPerSecond < 0 || limits.MaxDeletes < 0:
+		return errors.New("gracePeriodSeconds and limits cannot be negative")
+	case limits.Per != "" && limits.MaxDeletes == 0:
+		return errors.New("limits.per needs limits.maxDeletes")
+	}
+	p.limits = decide.Limits{Rate: int(limits.DeletesPerSecond), MaxDeletes: int64(limits.MaxDeletes)}
+	if limits.MaxDeletes > 0 {
+		if p.limits.Per, err = parseDuration("limits.per", cmp.Or(limits.Per, defaultPer.String())); err == nil && p.limits.Per < time.Second {
+			return fmt.Errorf("limits.per is %q: give 1s or more", limits.Per)
+		}
+	}
+	return err
+}
+
+func parseDuration(field, text string) (time.Duration, error) {
+	duration, err := decide.ParseDuration(strings.TrimSpace(text))
+	if err != nil {
+		return 0, fmt.Errorf("%s: %q %w", field, text, err)
+	}
+	return duration, nil
+}

@@ -1,0 +1,115 @@
+package expiry
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+)
+
+// Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
+func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
+	rule := &decide.Rule{
+		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(),
+		Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
+		DryRun: p.Spec.DryRun, Limits: p.limits,
+	}
+	for _, each := range p.expressions() {
+		rule.ReadsBody, rule.Scans = rule.ReadsBody || each.readsBody, rule.Scans || each.readsClock
+	}
+	for _, name := range p.match.resources {
+		resource, err := resolve(name, served)
+		if err == nil {
+			err = p.admit(resource)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("match.resources: %w", err)
+		}
+		if !slices.Contains(rule.Resources, resource) {
+			rule.Resources = append(rule.Resources, resource)
+		}
+	}
+	for _, excluded := range p.exclude {
+		for _, name := range excluded.resources {
+			if !slices.ContainsFunc(served, name.Names) {
+				return nil, fmt.Errorf("%s.resources: %w", excluded.field, notServed(name))
+			}
+		}
+	}
+	return rule, nil
+}
+
+// resolve prefers Kubernetes' own resource to a custom one of the same name, as kubectl does.
+func resolve(name decide.ResourceName, served []*decide.Resource) (*decide.Resource, error) {
+	named := slices.DeleteFunc(slices.Clone(served), func(r *decide.Resource) bool { return !name.Names(r) })
+	if own := slices.DeleteFunc(slices.Clone(named), func(r *decide.Resource) bool { return r.Custom }); len(own) > 0 {
+		named = own
+	}
+	switch len(named) {
+	case 0:
+		return nil, notServed(name)
+	case 1:
+		return named[0], nil
+	default:
+		return nil, fmt.Errorf("%q is ambiguous: write %s or %s", name, named[0], named[1])
+	}
+}
+
+func notServed(name decide.ResourceName) error {
+	return fmt.Errorf("the cluster serves no %q that can be listed, watched and deleted: take the NAME or KIND from \"kubectl api-resources\"", name)
+}
+
+func (p *Policy) admit(resource *decide.Resource) error {
+	switch {
+	case p.namespace != "" && !resource.Namespaced:
+		return fmt.Errorf("%s is cluster-scoped, and an ExpiryPolicy reaches only its own namespace: use a ClusterExpiryPolicy", resource)
+	case p.match.needsNamespace() && !resource.Namespaced && !resource.IsNamespaces():
+		return fmt.Errorf("%s is cluster-scoped, so namespaces and namespaceSelector can never match it: give it a policy of its own", resource)
+	case p.fromFinished() && finisherOf(resource) == nil:
+		return fmt.Errorf("from: Finished is for Jobs and Pods, not %s: read its time of finishing with expire.at", resource)
+	default:
+		return nil
+	}
+}
+
+func (p *Policy) fromFinished() bool {
+	return p.Spec.Expire != nil && p.Spec.Expire.From == v1alpha1.Finished
+}
+
+func (p *Policy) expressions() []*expression {
+	if p.at == nil {
+		return p.conditions
+	}
+	return append(slices.Clip(p.conditions), p.at)
+}
+
+// HasExpressions reports whether the policy has any CEL.
+func (p *Policy) HasExpressions() bool { return len(p.expressions()) > 0 }
+
+// Namespaces returns the only namespaces that the policy can reach, or nil if they are not all known by name.
+func (p *Policy) Namespaces() []string {
+	switch {
+	case p.namespace != "":
+		return []string{p.namespace}
+	case strings.ContainsAny(strings.Join(p.match.namespaces, ""), "*?"):
+		return nil
+	default:
+		return p.match.namespaces
+	}
+}
+
+// Since returns the value for Rule.Since. Only ticks that passed while lapse was not there are made up for: those
+// from before an edit, or from a time when the policy could not run, are not.
+func Since(policy *decide.Record, status v1alpha1.PolicyStatus, now time.Time) time.Time {
+	switch {
+	case status.ObservedGeneration == policy.Generation() && status.NextRun != nil:
+		return status.NextRun.Add(-time.Millisecond)
+	case status.ObservedGeneration == 0 && policy.Generation() == 1:
+		return policy.Created()
+	default:
+		return now
+	}
+}
