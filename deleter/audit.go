@@ -26,15 +26,20 @@ const (
 type report struct {
 	outcome outcome
 	reason  decide.Reason
+	rule    string
 }
 
 func newAuditLog(out io.Writer) *slog.Logger { return slog.New(slog.NewJSONHandler(out, nil)) }
 
-func (d *Deleter) record(outcome outcome, record *decide.Record, verdict decide.Verdict, now time.Time) {
-	attributes := append([]slog.Attr{slog.String("outcome", string(outcome))}, identity(record)...)
+func (d *Deleter) record(outcome outcome, verdict decide.Verdict, now time.Time) {
+	attributes := append([]slog.Attr{slog.String("outcome", string(outcome))}, identity(verdict.Record)...)
+	source := slog.String("ttl", verdict.Record.TTL())
+	if policy := verdict.Rule.Policy; policy != nil {
+		source = slog.Int64("generation", policy.Generation())
+	}
 	attributes = append(attributes,
 		slog.String("rule", verdict.Rule.Name),
-		slog.String("ttl", record.TTL()),
+		source,
 		slog.String("reason", string(verdict.Reason)),
 		slog.Time("deadline", verdict.Deadline.UTC()),
 		slog.Float64("lateness", float64(now.Sub(verdict.Deadline).Microseconds())/1e6))
@@ -44,16 +49,16 @@ func (d *Deleter) record(outcome outcome, record *decide.Record, verdict decide.
 	d.audit.LogAttrs(context.Background(), slog.LevelInfo, "audit", attributes...)
 }
 
-// recordOnce writes the line unless the object has had one with this outcome and reason. It reports whether it wrote.
-func (d *Deleter) recordOnce(outcome outcome, record *decide.Record, verdict decide.Verdict) (first bool) {
-	line := report{outcome, verdict.Reason}
-	d.ledger.update(record, func(history *history) {
+// recordOnce writes the line unless the object has had one with this outcome, reason and rule. It reports whether it wrote.
+func (d *Deleter) recordOnce(outcome outcome, verdict decide.Verdict) (first bool) {
+	line := report{outcome, verdict.Reason, verdict.Rule.Name}
+	d.ledger.update(verdict.Record, func(history *history) {
 		if first = !slices.Contains(history.reported, line); first {
 			history.reported = append(history.reported, line)
 		}
 	})
 	if first {
-		d.record(outcome, record, verdict, d.config.Clock.Now())
+		d.record(outcome, verdict, d.config.Clock.Now())
 	}
 	return first
 }

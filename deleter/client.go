@@ -14,7 +14,7 @@ import (
 // deleteTimeout leaves room for an admission webhook at its default limit of 10 seconds.
 const deleteTimeout = 15 * time.Second
 
-// client sends the only DELETE in lapse.
+// client sends the only DELETE in lapse, and the status of policies.
 type client struct {
 	dynamic dynamic.Interface
 }
@@ -27,14 +27,15 @@ func newClient(config *rest.Config) (*client, error) {
 	return &client{dynamic.New(sendOnce{restClient})}, nil
 }
 
-func (c *client) delete(ctx context.Context, record *decide.Record, verdict decide.Verdict) error {
+func (c *client) delete(ctx context.Context, verdict decide.Verdict) error {
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	key := record.Key()
+	record, key := verdict.Record, verdict.Record.Key()
 	return c.dynamic.Resource(key.Resource.GroupVersionResource).Namespace(key.Namespace()).Delete(ctx, key.Name(), metav1.DeleteOptions{
 		// The version pins the metadata that the verdict read: a protection label added since then turns this into a 409.
-		Preconditions:     &metav1.Preconditions{UID: new(record.UID()), ResourceVersion: new(record.Version())},
-		PropagationPolicy: &verdict.Propagation,
+		Preconditions:      &metav1.Preconditions{UID: new(record.UID()), ResourceVersion: new(record.Version())},
+		PropagationPolicy:  &verdict.Propagation,
+		GracePeriodSeconds: verdict.Rule.GracePeriodSeconds,
 	})
 }
 

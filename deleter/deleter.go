@@ -1,5 +1,5 @@
 // Package deleter does all of lapse's writing. Its workers take due objects, confirm the verdict, and send the only
-// DELETE in the program. It also writes the audit trail and the Events.
+// DELETE in the program. It also writes the audit trail, the Events and the status of policies.
 package deleter
 
 import (
@@ -7,8 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -25,17 +27,23 @@ const drainTimeout = 5 * time.Second
 
 // Reader is how the deleter learns the state of an object.
 type Reader interface {
-	// Record returns the last version seen, or nil if the object is not tracked.
-	Record(decide.Key) *decide.Record
-	// Reread fetches the current version.
-	Reread(context.Context, *decide.Record) (*decide.Record, error)
+	// Records returns the last versions seen. There are none if the object is not tracked.
+	Records(decide.Key) []*decide.Record
+	// Reread is Records for the current version, which it fetches.
+	Reread(context.Context, *decide.Record) ([]*decide.Record, error)
 	// RereadOwners brings up to date what is known of the object's indirect dependents.
 	RereadOwners(context.Context, *decide.Record)
+	// Defer moves an object from the ticks that have passed to the next.
+	Defer(decide.Key)
+	// Matches yields at least the records with a result of the rule or, if that is nil, of any policy.
+	Matches(*decide.Rule) iter.Seq[*decide.Record]
+	Standing(*decide.Rule) decide.Standing
 }
 
 // Judge gives verdicts.
 type Judge interface {
-	Judge(*decide.Record, time.Time) decide.Verdict
+	Judge([]*decide.Record, time.Time) decide.Verdict
+	JudgeEach(*decide.Record, time.Time, func(decide.Verdict))
 }
 
 // Rescheduler has a key enqueued again later.
@@ -51,8 +59,8 @@ type Config struct {
 	Workers int
 	// StuckAfter is how long past its deletionTimestamp an object is reported as stuck.
 	StuckAfter time.Duration
-	// NoEvents leaves out the Events, so that a dry run writes nothing to the cluster.
-	NoEvents bool
+	// ReadOnly leaves out Events and status, so that a dry run writes nothing to the cluster.
+	ReadOnly bool
 
 	Reader    Reader
 	Judge     Judge
@@ -74,6 +82,9 @@ type Deleter struct {
 	ledger   *ledger
 	audit    *slog.Logger
 	events   *events
+	accounts *accounts
+	// statusRefused is set once a refusal to write status has been logged.
+	statusRefused atomic.Bool
 }
 
 // New returns a Deleter with no workers yet.
@@ -95,6 +106,7 @@ func New(config Config) (*Deleter, error) {
 		lanes:    newLanes(config),
 		ledger:   newLedger(config.Metrics),
 		audit:    newAuditLog(config.Audit),
+		accounts: newAccounts(),
 		events:   newEvents(config, eventClient),
 	}, nil
 }
@@ -105,6 +117,7 @@ func (d *Deleter) Run(ctx context.Context) error {
 	defer abandon()
 	var workers sync.WaitGroup
 	workers.Go(func() { d.events.run(ctx) })
+	workers.Go(func() { d.reportPolicies(ctx) })
 	for range d.config.Workers {
 		workers.Go(func() { d.work(ctx, requests) })
 	}
@@ -112,6 +125,7 @@ func (d *Deleter) Run(ctx context.Context) error {
 	d.queue.ShutDown()
 	defer time.AfterFunc(drainTimeout, abandon).Stop()
 	workers.Wait()
+	d.flushPolicies(requests)
 	return nil
 }
 
@@ -155,6 +169,7 @@ func (d *Deleter) ForgetFunc(gone func(decide.Key) bool) { d.ledger.forgetFunc(g
 // Reconsider has the objects that are kept for the reason judged again: those in the namespace and the cluster-scoped
 // ones or, if the namespace is empty, all.
 func (d *Deleter) Reconsider(reason decide.Reason, namespace string) {
+	d.accounts.touch()
 	now := d.config.Clock.Now()
 	for _, key := range d.ledger.heldFor(reason, namespace) {
 		d.config.Scheduler.NoLaterThan(key, now)

@@ -43,7 +43,7 @@ func newEvents(config Config, client coreclient.EventsGetter) *events {
 }
 
 func (e *events) send(record *decide.Record, warning decide.Warning) {
-	if e.config.NoEvents {
+	if e.config.ReadOnly {
 		return
 	}
 	select {

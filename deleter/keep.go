@@ -11,48 +11,56 @@ import (
 // but a change to a link in between is not.
 const ownersRecheck = time.Minute
 
-// keep deals with a verdict that deletes nothing. The record is nil if the object is no longer tracked.
-func (d *Deleter) keep(record *decide.Record, verdict decide.Verdict) {
+// keep deals with a verdict that deletes nothing.
+func (d *Deleter) keep(verdict decide.Verdict) {
+	record := verdict.Record
 	if record == nil {
 		return
 	}
 	key, now := record.Key(), d.config.Clock.Now()
-	switch {
-	case verdict.Deadline.IsZero():
-		d.ledger.forget(key)
-		return
-	case verdict.Reason == decide.NotYetDue || verdict.Deadline.After(now):
-		d.ledger.forget(key)
-		d.config.Scheduler.NoLaterThan(key, verdict.Deadline)
+	if !verdict.Next.IsZero() {
+		d.config.Scheduler.NoLaterThan(key, verdict.Next)
+	}
+	if verdict.Deadline.IsZero() || !verdict.Next.IsZero() && !verdict.Deadline.Before(verdict.Next) {
+		d.ledger.forget(key) // nothing was due
 		return
 	}
 
 	history := d.ledger.hold(record, verdict.Reason)
 	switch {
 	case verdict.Reason == decide.Terminating:
-		d.awaitFinalizers(record, verdict, history)
+		d.awaitFinalizers(verdict, history)
 	case verdict.Reason == decide.DryRun:
-		d.recordOnce(outcomeDryRun, record, verdict)
+		d.recordOnce(outcomeDryRun, verdict)
 	case !verdict.Brief:
-		if d.recordOnce(outcomeKept, record, verdict) && verdict.Reason != decide.Inherited {
+		// Whoever labels an object looks at its Events. A policy has its status.
+		if d.recordOnce(outcomeKept, verdict) && verdict.Reason != decide.Inherited && verdict.Rule.Policy == nil {
 			d.events.send(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
 		}
 	}
 	if verdict.Reason == decide.ProtectedDependent {
 		d.config.Scheduler.NoLaterThan(key, now.Add(ownersRecheck))
 	}
+	if verdict.Reason.Guarded() {
+		d.config.Reader.Defer(key)
+	}
 	// The reason may have ended, and its end been announced, before the hold was in the ledger.
-	if current, again := d.judge(key); current != nil && (again.Reason != verdict.Reason || again.Brief != verdict.Brief) {
+	switch again := d.judge(key); {
+	case again.Record == nil:
+	case again.Reason != verdict.Reason || again.Brief != verdict.Brief:
 		d.config.Scheduler.NoLaterThan(key, now)
+	case !again.Next.IsZero():
+		d.config.Scheduler.NoLaterThan(key, again.Next)
 	}
 }
 
 // awaitFinalizers reports an object that stays long after its deletion. It sends nothing and takes no token.
-func (d *Deleter) awaitFinalizers(record *decide.Record, verdict decide.Verdict, history history) {
+func (d *Deleter) awaitFinalizers(verdict decide.Verdict, history history) {
+	record := verdict.Record
 	since, finalizers := record.Deletion()
 	if stuckAt := since.Add(d.config.StuckAfter); stuckAt.After(d.config.Clock.Now()) {
 		if !history.sent {
-			d.recordOnce(outcomeKept, record, verdict)
+			d.recordOnce(outcomeKept, verdict)
 		}
 		d.config.Scheduler.NoLaterThan(record.Key(), stuckAt)
 		return
@@ -64,7 +72,7 @@ func (d *Deleter) awaitFinalizers(record *decide.Record, verdict decide.Verdict,
 		verdict.Detail += "its status for what it waits on"
 	}
 	d.ledger.markStuck(record)
-	if d.recordOnce(outcomeStuck, record, verdict) {
+	if d.recordOnce(outcomeStuck, verdict) {
 		d.events.send(record, decide.Warning{Reason: "Stuck", Message: verdict.Detail})
 	}
 }

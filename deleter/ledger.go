@@ -19,6 +19,8 @@ type history struct {
 	reported      []report
 	backoff       time.Duration
 	retryAt       time.Time
+	turn          time.Time // its place in the rate of the rule turnUnder
+	turnUnder     *decide.Rule
 	sent, deleted bool
 	stuck         bool
 }
@@ -57,6 +59,13 @@ func (l *ledger) attempt(record *decide.Record) history { return l.hold(record, 
 
 func (l *ledger) hold(record *decide.Record, reason decide.Reason) history {
 	return l.update(record, func(history *history) { l.holdLocked(record.Key(), history, reason) })
+}
+
+func (l *ledger) wasSent(record *decide.Record) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	history := l.histories[record.Key()]
+	return history != nil && history.uid == record.UID() && history.sent
 }
 
 func (l *ledger) markStuck(record *decide.Record) {

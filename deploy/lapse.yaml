@@ -1,4 +1,5 @@
-# Installs lapse with no right to delete anything. Grant those with a ClusterRole like examples/jobs-and-pods.yaml.
+# Installs lapse with no right to delete anything. Grant those with a ClusterRole like those in examples/roles.
+# Policies also need the CRDs in crds; the TTL label does not.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -57,6 +58,20 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [lapse.dev]
+    resources: [expirypolicies, clusterexpirypolicies]
+    verbs: [list, watch]
+  - apiGroups: [lapse.dev]
+    resources: [expirypolicies/status, clusterexpirypolicies/status]
+    verbs: [patch]
+  # For the webhook: to check the rights of a policy's author, and to publish its certificate.
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [lapse]
+    verbs: [get, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -84,6 +99,9 @@ metadata:
     lapse.dev/protect: "true"
 spec:
   replicas: 1
+  # Two processes would each count their own deletions against a policy's limit.
+  strategy:
+    type: Recreate
   selector:
     matchLabels:
       app.kubernetes.io/name: lapse
@@ -103,7 +121,7 @@ spec:
           # No image is published. docs/install.md says how to build this one.
           image: lapse:local
           imagePullPolicy: IfNotPresent
-          args: [run, "--metrics-bind-address=:8080"]
+          args: [run, "--metrics-bind-address=:8080", "--webhook-bind-address=:9443"]
           env:
             - name: POD_NAMESPACE
               valueFrom:
@@ -112,6 +130,8 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
           readinessProbe:
@@ -124,3 +144,38 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: lapse
+  namespace: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    lapse.dev/protect: "true"
+spec:
+  selector:
+    app.kubernetes.io/name: lapse
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+# lapse fills in the caBundle. While it is down, policies can be deleted but not written; nothing else is affected.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    lapse.dev/protect: "true"
+webhooks:
+  - name: policies.lapse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig:
+      service: {namespace: lapse, name: lapse, path: /validate}
+    rules:
+      - apiGroups: [lapse.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [expirypolicies, clusterexpirypolicies]

@@ -16,7 +16,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
@@ -45,6 +44,8 @@ func TestAMistakeAtTheStartGivesOneMessageAndDeletesNothing(t *testing.T) {
 		"--delete-burst=0":              `--delete-burst is "0": give 1 or more`,
 		"--workers=many":                `invalid argument "many" for "--workers"`,
 		"--workers=100000":              "give 1 to 1024",
+		"--max-deletes=-1":              "or 0 for no limit",
+		"--webhook-bind-address=9443":   "give --webhook-bind-address a free host:port",
 		"--relabel-grace=-1s":           "--relabel-grace",
 		"--discovery-interval=1ms":      "give 1s or more",
 		"--log-format=xml":              "write text or json",
@@ -131,44 +132,6 @@ func TestVersionNeedsNoCluster(t *testing.T) {
 	output, err := runToEnd(t, "version")
 	require.NoError(t, err)
 	assert.Regexp(t, `^lapse \S+ go1\.\d+`, output)
-}
-
-func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T) {
-	s := newBareScene(t)
-	apply := func(path string) []object {
-		content, err := os.ReadFile(path)
-		require.NoError(t, err)
-		objects, err := cluster.Apply(t.Context(), "", content)
-		require.NoError(t, err)
-		return objects
-	}
-	awaitRight := func(verb, resource string) {
-		require.NoError(t, cluster.AwaitRight(t.Context(), "lapse", "lapse", authorizationv1.ResourceAttributes{Verb: verb, Resource: resource}))
-	}
-	for _, o := range apply("../deploy/lapse.yaml") {
-		assert.Equal(t, "true", o.GetLabels()["lapse.dev/protect"], o.GetKind())
-		if o.GetKind() == "Deployment" {
-			// The Namespace enforces the restricted profile, so a Pod shows that the template meets it.
-			s.awaitDependent(s.awaitDependent(o, "apps/v1", "ReplicaSet"), "v1", "Pod")
-			s.remove(o)
-		}
-	}
-	awaitRight("watch", "namespaces")
-	var err error
-	s.credentials, err = cluster.Credentials(t.Context(), "lapse", "lapse")
-	require.NoError(t, err)
-	s.start("--discovery-interval=1s")
-	s.awaitLog("no resource can expire yet")
-
-	apply("../deploy/examples/jobs-and-pods.yaml")
-	for resource, labels := range map[string]string{
-		"configmaps": `rbac.kyverno.io/aggregate-to-cleanup-controller: "true"`,
-		"secrets":    "app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno",
-	} {
-		s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("kyverno"),
-			`rules: [{apiGroups: [""], resources: [`+resource+`], verbs: [list, watch, delete]}]`, "labels: {"+labels+"}"))
-	}
-	s.requireDeleted(s.configMap("due", expired), s.secret("due", expired), s.apply(manifest("v1", "Pod", "due", "spec: {"+containers+"}", expired)))
 }
 
 func TestTheDocsListEveryFlagAndMetric(t *testing.T) {

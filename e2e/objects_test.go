@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"time"
 
@@ -147,15 +148,19 @@ func (s *scene) configMapsLeft() []corev1.ConfigMap {
 	return list.Items
 }
 
-// yesterdaysConfigMap writes to etcd, since the API server sets creationTimestamp itself.
 func (s *scene) yesterdaysConfigMap(name string, metadata ...string) object {
 	s.Helper()
-	o := s.configMap(name, metadata...)
+	return s.backdate(s.configMap(name, metadata...))
+}
+
+// backdate makes a ConfigMap or Namespace a day old. It writes to etcd, since the API server sets creationTimestamp itself.
+func (s *scene) backdate(o object) object {
+	s.Helper()
 	o.SetCreationTimestamp(metav1.NewTime(time.Now().Add(-24 * time.Hour)))
 	o.SetResourceVersion("")
 	value, err := o.MarshalJSON()
 	require.NoError(s, err)
-	body, err := json.Marshal(map[string][]byte{"key": []byte("/registry/configmaps/" + s.namespace + "/" + name), "value": value})
+	body, err := json.Marshal(map[string][]byte{"key": []byte(path.Join("/registry", strings.ToLower(o.GetKind())+"s", o.GetNamespace(), o.GetName())), "value": value})
 	require.NoError(s, err)
 	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, cluster.EtcdURL()+"/v3/kv/put", bytes.NewReader(body))
 	require.NoError(s, err)

@@ -27,6 +27,7 @@ type request struct {
 	verb, path   string // verb is the HTTP method, or WATCH
 	query        url.Values
 	accept, body string
+	ctx          context.Context // ends with the request
 	cut          context.CancelFunc
 }
 
@@ -98,7 +99,7 @@ func (p *proxy) serve(response http.ResponseWriter, r *http.Request, forward htt
 	body, _ := io.ReadAll(r.Body)
 	r = r.WithContext(ctx)
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	seen := request{time.Now(), r.Method, r.URL.Path, r.URL.Query(), r.Header.Get("Accept"), string(body), cut}
+	seen := request{time.Now(), r.Method, r.URL.Path, r.URL.Query(), r.Header.Get("Accept"), string(body), ctx, cut}
 	if seen.query.Get("watch") == "true" {
 		seen.verb = "WATCH"
 	}

@@ -89,6 +89,7 @@ func (s *scene) grantIn(namespace, verbs string, resources ...string) object {
 	for _, resource := range resources {
 		right.Resource, right.Group, _ = strings.Cut(resource, ".")
 		rules = append(rules, fmt.Sprintf("{apiGroups: [%q], resources: [%q], verbs: [%s]}", right.Group, right.Resource, verbs))
+		right.Resource, right.Subresource, _ = strings.Cut(right.Resource, "/")
 	}
 	s.apply(fmt.Sprintf("{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: %s}, rules: [%s]}", name, strings.Join(rules, ",")))
 	binding := s.apply(fmt.Sprintf(`{apiVersion: rbac.authorization.k8s.io/v1, kind: %s, metadata: {name: %s, namespace: %q},
@@ -201,15 +202,20 @@ func (s *scene) fetch(path string) (status int, body string) {
 }
 
 // metric sums the series of that name which have all the labels, each written as name="value".
-func (s *scene) metric(name string, labels ...string) (sum float64) {
+func (s *scene) metric(name string, labels ...string) float64 {
 	s.Helper()
 	_, body := s.fetch("/metrics")
+	return sumSeries(s, body, name, labels...)
+}
+
+func sumSeries(tb testing.TB, body, name string, labels ...string) (sum float64) {
+	tb.Helper()
 	for line := range strings.Lines(body) {
 		series, text, _ := strings.Cut(strings.TrimSpace(line), " ")
 		found, _, _ := strings.Cut(series, "{")
 		if found == name && !slices.ContainsFunc(labels, func(label string) bool { return !strings.Contains(series, label) }) {
 			value, err := strconv.ParseFloat(text, 64)
-			require.NoError(s, err)
+			require.NoError(tb, err)
 			sum += value
 		}
 	}

@@ -1,5 +1,5 @@
 // Package informers does all of lapse's reading. It finds the resources that lapse has rights on, watches their
-// labelled objects as compact records, and knows what is protected.
+// labelled objects and those that policies match as compact records, and knows what is protected.
 package informers
 
 import (
@@ -7,12 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -27,11 +28,13 @@ const requestTimeout = 10 * time.Second
 
 // Sink hears of changes. Its methods are called from many goroutines, with no lock held, and must not block for long.
 type Sink interface {
-	// Changed reports a version of a tracked object. previous is nil if the name is new.
+	// Changed reports a version of an object with the TTL label. previous is nil if the name is new.
 	Changed(previous, current *decide.Record)
-	// Dropped reports that an object is no longer tracked: it is gone, or has lost its label.
+	// Dropped reports that such an object is gone, or has lost its label.
 	Dropped(decide.Key)
-	// Sweep reports that objects may have been dropped unannounced. Cluster.Record tells which remain.
+	// Rematched reports that what policies make of an object may have changed.
+	Rematched(decide.Key)
+	// Sweep reports that objects or rules may have been dropped unannounced. Cluster.Records tells what remains.
 	Sweep()
 	// Reconsider reports that the reason may no longer hold, in the namespace and for cluster-scoped objects.
 	// An empty namespace stands for all.
@@ -40,10 +43,13 @@ type Sink interface {
 
 // Config is what a Cluster needs.
 type Config struct {
-	REST              *rest.Config
-	Scope             Scope
-	Guards            *decide.Guards
-	Rule              *decide.Rule // the label's rule, for the gauge of eligible objects
+	REST   *rest.Config
+	Scope  Scope
+	Guards *decide.Guards
+	Rule   *decide.Rule // the label's rule, for the gauge of eligible objects
+	// Rules turns the policies into the rules that are to run. A policy that has not changed must give the same Rule.
+	// Calls come one at a time.
+	Rules             func(policies []*decide.Record, view View) []*decide.Rule
 	DiscoveryInterval time.Duration
 	Sink              Sink
 	Clock             clock.WithDelayedExecution
@@ -55,6 +61,7 @@ type Config struct {
 type Cluster struct {
 	config      Config
 	metadata    metadata.Interface
+	dynamic     dynamic.Interface
 	discovery   *discovery.DiscoveryClient
 	rights      *rights
 	protections *protections
@@ -84,11 +91,12 @@ func New(config Config) (*Cluster, error) {
 		statusDirty: newSignal(),
 		synced:      make(chan struct{}),
 	}
-	var metadataErr, discoveryErr error
+	var metadataErr, dynamicErr, discoveryErr error
 	c.metadata, metadataErr = metadata.NewForConfigAndClient(restConfig, httpClient)
+	c.dynamic, dynamicErr = dynamic.NewForConfigAndClient(restConfig, httpClient)
 	c.discovery, discoveryErr = discovery.NewDiscoveryClientForConfigAndClient(restConfig, httpClient)
 	reviews, reviewsErr := authorizationclient.NewForConfigAndClient(restConfig, httpClient)
-	if err := errors.Join(metadataErr, discoveryErr, reviewsErr); err != nil {
+	if err := errors.Join(metadataErr, dynamicErr, discoveryErr, reviewsErr); err != nil {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	c.rights = &rights{client: reviews}
@@ -111,23 +119,50 @@ func (c *Cluster) Run(ctx context.Context) error {
 // Synced is closed once every first watch has reported, failed or stayed silent for too long.
 func (c *Cluster) Synced() <-chan struct{} { return c.synced }
 
-// Record returns the last version seen of a tracked object, or nil.
-func (c *Cluster) Record(key decide.Key) *decide.Record {
-	if w := c.layout.Load().tracker(key); w != nil {
-		return w.record(key.Path)
+// Records returns the last version that each watch has seen of an object. There are none unless it is tracked.
+func (c *Cluster) Records(key decide.Key) (records []*decide.Record) {
+	current := c.layout.Load()
+	if w := current.tracker(key); w != nil {
+		if record := w.record(key.Path); record != nil {
+			records = append(records, record)
+		}
 	}
-	return nil
+	for matcher := range current.matchersOf(key) {
+		if record := matcher.table.record(key); record != nil {
+			records = append(records, record)
+		}
+	}
+	return records
 }
 
-// Reread fetches the current version of a tracked object from the API server.
-func (c *Cluster) Reread(ctx context.Context, known *decide.Record) (*decide.Record, error) {
-	key := known.Key()
-	object, err := c.get(ctx, key.Resource, key.Namespace(), key.Name())
+// Reread fetches the current version of a tracked object from the API server, and makes of it what its watch would.
+// That is one record, or none if the policies no longer match it.
+func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.Record, error) {
+	key, rules := known.Key(), slices.Collect(known.Rules())
+	read, err := c.source(area{key.Resource, key.Namespace()}, readBodies(rules)).get(ctx, key.Name())
 	if err != nil {
 		return nil, err
 	}
-	return c.config.Guards.Following(known, c.config.Guards.Record(key.Resource, object), c.config.Clock.Now()), nil
+	now := c.config.Clock.Now()
+	if !known.FromPolicies() {
+		return []*decide.Record{c.config.Guards.Following(known, c.config.Guards.Record(key.Resource, read.meta), now)}, nil
+	}
+	record := c.evaluate(key.Resource, read, rules)
+	if record == nil {
+		return nil, nil
+	}
+	return []*decide.Record{record.OnSchedule(known, now, func(*decide.Rule) time.Time { return now })}, nil
 }
+
+// Defer moves an object that a guard has kept from the ticks that have passed to the next.
+func (c *Cluster) Defer(key decide.Key) {
+	for matcher := range c.layout.Load().matchersOf(key) {
+		matcher.postpone(key)
+	}
+}
+
+// Namespace implements decide.Lookup.
+func (c *Cluster) Namespace(name string) *decide.Record { return c.layout.Load().namespace(name) }
 
 // RereadOwners brings up to date the chains of owners that could lead from a protected object to this one.
 // The links in between are not watched, so it is called before a verdict that rests on them.
@@ -152,14 +187,4 @@ func (c *Cluster) Facts(record *decide.Record) decide.Facts {
 	}
 	c.protections.describe(record, &facts)
 	return facts
-}
-
-func (c *Cluster) get(ctx context.Context, resource *decide.Resource, namespace, name string) (*metav1.ObjectMeta, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	object, err := c.metadata.Resource(resource.GroupVersionResource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return &object.ObjectMeta, nil
 }

@@ -12,7 +12,9 @@ func (c *Cluster) newConsumer(w *watcher) consumer {
 		return namespaceConsumer{cluster: c}
 	case w.purpose == forDefinitions:
 		return definitionConsumer{watcher: w}
-	case w.purpose == forExpiry && !w.listOnce && c.config.Scope.hasResource(w.resource):
+	case w.purpose == forPolicies:
+		return policyConsumer{cluster: c}
+	case w.purpose == forExpiry && !w.listOnce && c.config.Scope.HasResource(w.resource):
 		name := w.resource.String()
 		return &expiryConsumer{
 			protectionConsumer: protectionConsumer{watcher: w},
@@ -34,7 +36,7 @@ func (passive) listed()                    {}
 func (passive) ended()                     {}
 func (passive) stopped()                   {}
 
-// namespaceConsumer has held objects looked at again when their Namespace appears or loses its protection.
+// namespaceConsumer has objects looked at again when their Namespace appears or changes.
 type namespaceConsumer struct {
 	passive
 	cluster *Cluster
@@ -43,9 +45,16 @@ type namespaceConsumer struct {
 func (n namespaceConsumer) put(previous, _, current *decide.Record) {
 	name := current.Key().Name()
 	n.cluster.protections.namespaceChanged(current)
+	if !decide.SameNamespace(previous.NamespaceMeta(), current.NamespaceMeta()) {
+		for where, matcher := range n.cluster.layout.Load().matchers {
+			if where.namespace == "" || where.namespace == name {
+				matcher.namespaceChanged(name)
+			}
+		}
+	}
 	if previous == nil {
 		n.cluster.config.Sink.Reconsider(decide.Unknown, name)
-	} else if previous.CoversContents() && !current.CoversContents() {
+	} else if previous.CoversContents() != current.CoversContents() {
 		n.cluster.config.Sink.Reconsider(decide.Protected, name)
 	}
 }

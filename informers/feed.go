@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/metadata"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -23,7 +22,6 @@ const (
 	silenceLimit = 10 * time.Second
 	// namespaceGap takes its place for reopening the watch on Namespaces, on which every deletion rests.
 	namespaceGap = time.Second
-	pageSize     = 2000
 	pageTimeout  = 70 * time.Second // just past the API server's own
 )
 
@@ -31,13 +29,13 @@ const (
 // past a cancellation, or stream again without end.
 var errUseList = errors.New("the streaming list did not complete")
 
-// feed is the dynamic client of one informer. It reads protobuf metadata, hands over compact records, and ends the
+// feed is the dynamic client of one informer. It hands over compact records in place of objects, and ends the
 // informer at the first gap in what it has seen.
 type feed struct {
 	dynamic.ResourceInterface // nil: an informer calls only List and Watch
 
 	watcher *watcher
-	client  metadata.ResourceInterface
+	client  source
 	ctx     context.Context // the informer's
 	cancel  context.CancelCauseFunc
 	// known is set if an earlier informer has listed, so that a label in the first list can be told to be new.
@@ -55,7 +53,7 @@ type feed struct {
 func newFeed(ctx context.Context, w *watcher, cancel context.CancelCauseFunc) *feed {
 	f := &feed{
 		watcher:      w,
-		client:       w.cluster.metadata.Resource(w.resource.GroupVersionResource).Namespace(w.namespace),
+		client:       w.cluster.source(w.area, w.readsBodies()),
 		ctx:          ctx,
 		cancel:       cancel,
 		known:        w.store.Load() != nil,
@@ -74,28 +72,21 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 	if f.hasListed() {
 		return nil, f.fail(errRestarting)
 	}
-	// No resourceVersion: that makes the list current, and makes the server honour the limit.
-	options = metav1.ListOptions{LabelSelector: options.LabelSelector, Limit: pageSize}
 	list := &unstructured.UnstructuredList{}
-	for {
-		pageCtx, cancel := context.WithTimeout(ctx, pageTimeout)
-		page, err := f.client.List(pageCtx, options)
-		cancel()
-		if err != nil {
-			return nil, f.fail(err)
-		}
-		f.silence.Reset(silenceLimit)
-		for i := range page.Items {
-			if record := f.reduce(&page.Items[i].ObjectMeta, f.known); f.watcher.consumer.admits(record) {
+	version, err := f.client.list(ctx, options.LabelSelector, func(page []item) {
+		for _, read := range page {
+			f.silence.Reset(silenceLimit)
+			if record := f.reduce(read, f.known); f.watcher.consumer.admits(record) {
 				list.Items = append(list.Items, wrap(record))
 			}
 		}
-		if options.Continue = page.Continue; page.Continue == "" {
-			list.SetResourceVersion(page.ResourceVersion)
-			f.finishList()
-			return list, nil
-		}
+	})
+	if err != nil {
+		return nil, f.fail(err)
 	}
+	list.SetResourceVersion(version)
+	f.finishList()
+	return list, nil
 }
 
 // Watch serves both the streaming list and each watch that follows a list.
@@ -132,7 +123,7 @@ func (f *feed) stream(ctx context.Context, options metav1.ListOptions, stop cont
 	if refused {
 		return nil, errUseList
 	}
-	source, err := f.client.Watch(ctx, options)
+	source, err := f.client.watch(ctx, options)
 	if err != nil {
 		return nil, errUseList
 	}
@@ -144,7 +135,7 @@ func (f *feed) resume(ctx context.Context, options metav1.ListOptions) (watch.In
 		f.awaitFirstList()
 		return nil, f.fail(errListedOnce)
 	}
-	source, err := f.client.Watch(ctx, options)
+	source, err := f.client.watch(ctx, options)
 	if err != nil {
 		f.awaitFirstList() // it is the best that is known, so it is not thrown away
 		return nil, f.fail(err)
@@ -163,30 +154,31 @@ func (f *feed) pump(source watch.Interface, events chan<- watch.Event, stopped <
 		case <-stopped:
 			return
 		}
-		object, isMetadata := event.Object.(*metav1.PartialObjectMetadata)
+		read, isObject := asItem(event.Object)
+		isObject = isObject && event.Type != watch.Error
 		switch {
 		// A change amid the initial events shows a server that ignores sendInitialEvents, and will never mark their end.
-		case listing && (!isMetadata || event.Type == watch.Modified || event.Type == watch.Deleted):
+		case listing && (!isObject || event.Type == watch.Modified || event.Type == watch.Deleted):
 			return
 		case !open:
 			f.awaitReopening()
 			return
-		case !isMetadata:
+		case !isObject:
 			_ = f.fail(apierrors.FromObject(event.Object))
 			return
 		case event.Type == watch.Bookmark:
 			bookmark := &unstructured.Unstructured{}
-			bookmark.SetResourceVersion(object.ResourceVersion)
-			bookmark.SetAnnotations(object.Annotations)
+			bookmark.SetResourceVersion(read.meta.ResourceVersion)
+			bookmark.SetAnnotations(read.meta.Annotations)
 			event.Object = bookmark
-			if listing && object.Annotations[metav1.InitialEventsAnnotationKey] == "true" {
+			if listing && read.meta.Annotations[metav1.InitialEventsAnnotationKey] == "true" {
 				listing = false
 				f.finishList()
 				f.opened()
 			}
 		default:
 			var wanted bool
-			if event, wanted = f.translate(event.Type, &object.ObjectMeta, listing); !wanted {
+			if event, wanted = f.translate(event.Type, read, listing); !wanted {
 				continue
 			}
 		}
@@ -198,15 +190,18 @@ func (f *feed) pump(source watch.Interface, events chan<- watch.Event, stopped <
 	}
 }
 
-func (f *feed) translate(change watch.EventType, object *metav1.ObjectMeta, listing bool) (event watch.Event, wanted bool) {
+func (f *feed) translate(change watch.EventType, read item, listing bool) (event watch.Event, wanted bool) {
 	if listing {
 		f.silence.Reset(silenceLimit)
 	} else {
 		// Whether a label is new is told from the store, which must hold the first list by then.
 		f.awaitFirstList()
 	}
-	record := f.reduce(object, f.known || !listing)
-	if change != watch.Deleted && !f.watcher.consumer.admits(record) {
+	if change == watch.Deleted {
+		return watch.Event{Type: change, Object: wrapEvent(f.watcher.cluster.config.Guards.Record(f.watcher.resource, read.meta))}, true
+	}
+	record := f.reduce(read, f.known || !listing)
+	if !f.watcher.consumer.admits(record) {
 		if change == watch.Added {
 			return event, false
 		}
@@ -215,12 +210,21 @@ func (f *feed) translate(change watch.EventType, object *metav1.ObjectMeta, list
 	return watch.Event{Type: change, Object: wrapEvent(record)}, true
 }
 
-// reduce stamps the relabel grace here, before the store, so that no worker can find the record without it.
-func (f *feed) reduce(object *metav1.ObjectMeta, labelMayBeNew bool) *decide.Record {
-	config := &f.watcher.cluster.config
-	record := config.Guards.Record(f.watcher.resource, object)
-	if labelMayBeNew && f.watcher.purpose == forExpiry {
-		return config.Guards.Following(f.watcher.record(record.Key().Path), record, config.Clock.Now())
+// reduce evaluates policies, so that no body gets as far as the informer. It also stamps the relabel grace here, before
+// the store, so that no worker can find the record without it.
+func (f *feed) reduce(read item, labelMayBeNew bool) *decide.Record {
+	w, config := f.watcher, &f.watcher.cluster.config
+	switch w.purpose {
+	case forPolicies:
+		return decide.PolicyRecord(w.resource, read.meta, read.body)
+	case forMatching:
+		if record := w.cluster.evaluate(w.resource, read, w.plan.rules); record != nil {
+			return record
+		}
+	}
+	record := config.Guards.Record(w.resource, read.meta)
+	if labelMayBeNew && w.purpose == forExpiry {
+		return config.Guards.Following(w.record(record.Key().Path), record, config.Clock.Now())
 	}
 	return record
 }

@@ -2,6 +2,7 @@ package informers
 
 import (
 	"fmt"
+	"iter"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +18,8 @@ const (
 	forProtection                 // objects that a protection label picks
 	forNamespaces                 // all Namespaces
 	forDefinitions                // all CRDs, as a cue to look for new resources
+	forPolicies                   // all policies of one kind
+	forMatching                   // the objects that policies may match
 )
 
 // watchKey identifies a watch. A watch runs for as long as its key is wanted.
@@ -26,6 +29,11 @@ type watchKey struct {
 	selector string
 	// listOnce is for an area that lapse may list but not watch. It yields protections, and never deadlines.
 	listOnce bool
+	plan     *plan // for matching
+}
+
+func (k watchKey) readsBodies() bool {
+	return k.purpose == forPolicies || k.purpose == forMatching && readBodies(k.plan.rules)
 }
 
 // guards reports whether the watch can reveal protected dependents.
@@ -48,6 +56,8 @@ type layout struct {
 	namespaces *watcher // nil without the rights
 	// blindGroups are the API groups whose discovery failed, and in which lapse may have something to list.
 	blindGroups []string
+	rules       map[*decide.Rule]*placement
+	matchers    map[area]*matcher
 }
 
 // tracker returns the watch that would hold the object's record.
@@ -55,6 +65,18 @@ func (l *layout) tracker(key decide.Key) *watcher {
 	return inArea(key, func(where area) *watcher {
 		return l.watchers[watchKey{area: where, purpose: forExpiry, selector: decide.TTLLabel}]
 	})
+}
+
+// matchersOf yields the matchers whose tables could hold the object: that of the whole cluster, and that of its namespace.
+func (l *layout) matchersOf(key decide.Key) iter.Seq[*matcher] {
+	return func(yield func(*matcher) bool) {
+		if m := l.matchers[area{resource: key.Resource}]; m != nil && !yield(m) {
+			return
+		}
+		if m := l.matchers[area{key.Resource, key.Namespace()}]; m != nil && key.Resource.Namespaced {
+			yield(m)
+		}
+	}
 }
 
 func (l *layout) grantFor(key decide.Key) *grant {

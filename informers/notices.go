@@ -9,10 +9,12 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-lapse/lapse/decide"
 )
 
 // grantAdvice ends every message about a missing right.
-const grantAdvice = "with a ClusterRole labelled lapse.dev/aggregate-to-controller=true"
+const grantAdvice = "with a ClusterRole labelled " + decide.AggregationLabel + "=true"
 
 // notices logs a lasting condition once when it begins and once when it ends, however often it is met.
 type notices struct {

@@ -112,10 +112,10 @@ func (c *Cluster) areas(served *catalog) []area {
 }
 
 func (c *Cluster) newGrant(where area, granted verbs) *grant {
-	if granted == allVerbs {
+	if granted.has(verbsToExpire) {
 		return &grant{verbs: granted}
 	}
-	missing, cure := allVerbs&^granted, grantAdvice
+	missing, cure := verbsToExpire&^granted, grantAdvice
 	if where.namespace != "" {
 		cure = "with a Role there, or " + grantAdvice
 	}
@@ -131,11 +131,11 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 		}
 		listOnce := !verbs.has(verbWatch)
 		wanted = append(wanted,
-			watchKey{where, forExpiry, decide.TTLLabel, listOnce},
-			watchKey{where, forProtection, decide.ProtectLabel, listOnce})
+			watchKey{area: where, purpose: forExpiry, selector: decide.TTLLabel, listOnce: listOnce},
+			watchKey{area: where, purpose: forProtection, selector: decide.ProtectLabel, listOnce: listOnce})
 		// Selectors have no OR, so each needs a watch of its own.
 		for _, selector := range c.config.Guards.Selectors {
-			wanted = append(wanted, watchKey{where, forProtection, selector.String(), listOnce})
+			wanted = append(wanted, watchKey{area: where, purpose: forProtection, selector: selector.String(), listOnce: listOnce})
 		}
 		switch {
 		case listOnce:
@@ -143,6 +143,8 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 			wanted = append(wanted, watchKey{area: where, purpose: forNamespaces})
 		case where.resource.IsDefinitions():
 			wanted = append(wanted, watchKey{area: where, purpose: forDefinitions})
+		case isPolicies(where.resource):
+			wanted = append(wanted, watchKey{area: where, purpose: forPolicies})
 		}
 	}
 	return wanted
@@ -152,12 +154,14 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []watchKey) {
 	for _, key := range wanted {
 		if next.watchers[key] = previous.watchers[key]; next.watchers[key] == nil {
-			next.watchers[key] = c.newWatcher(key)
+			w := c.newWatcher(key)
+			w.consumer, next.watchers[key] = c.newConsumer(w), w
 		}
 		if key.purpose == forNamespaces {
 			next.namespaces = next.watchers[key]
 		}
 	}
+	c.placeRules(previous, next)
 	c.layout.Store(next)
 	for key, w := range next.watchers {
 		if previous.watchers[key] == nil {
@@ -168,6 +172,15 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 		if next.watchers[key] == nil {
 			w.stop()
 		}
+	}
+	for rule := range previous.rules {
+		if next.rules[rule] == nil {
+			c.config.Sink.Sweep()
+			break
+		}
+	}
+	if !maps.Equal(previous.matchers, next.matchers) {
+		c.statusDirty.send()
 	}
 	if !maps.Equal(previous.grants, next.grants) || !slices.Equal(previous.blindGroups, next.blindGroups) ||
 		!maps.Equal(previous.catalog.failedGroups, next.catalog.failedGroups) {

@@ -27,23 +27,26 @@ const (
 type verbs uint8
 
 const (
-	verbList verbs = 1 << iota
+	verbGet verbs = 1 << iota
+	verbList
 	verbWatch
 	verbDelete
-	verbsToRead = verbList | verbWatch
-	allVerbs    = verbsToRead | verbDelete
+	verbsToRead      = verbList | verbWatch
+	verbsToExpire    = verbsToRead | verbDelete
+	verbsForPolicies = verbsToExpire | verbGet
 )
 
 func (v verbs) has(wanted verbs) bool { return v&wanted == wanted }
 
-func (v verbs) String() string {
-	var names []string
-	for i, name := range []string{"list", "watch", "delete"} {
+func (v verbs) String() string { return strings.Join(v.names(), " and ") }
+
+func (v verbs) names() (names []string) {
+	for i, name := range []string{"get", "list", "watch", "delete"} {
 		if v.has(1 << i) {
 			names = append(names, name)
 		}
 	}
-	return strings.Join(names, " and ")
+	return names
 }
 
 // area is a resource in one namespace or, with an empty namespace, in the whole cluster.
@@ -60,7 +63,7 @@ func (a area) String() string {
 }
 
 // rights finds out what lapse may do. One rules review per round is the hint; access reviews decide, and are repeated
-// only where the hint has changed. It belongs to the refresh goroutine.
+// only where the hint has changed. All but review belongs to the refresh goroutine.
 type rights struct {
 	client  authorizationclient.AuthorizationV1Interface
 	answers map[area]answer
@@ -84,7 +87,7 @@ func (r rules) verbsOn(group, resource string) verbs {
 		if len(rule.ResourceNames) > 0 || !covers(rule.APIGroups, group) || resource != "" && !covers(rule.Resources, resource) {
 			continue
 		}
-		for verb := verbList; verb <= verbDelete; verb <<= 1 {
+		for verb := verbGet; verb <= verbDelete; verb <<= 1 {
 			if covers(rule.Verbs, verb.String()) {
 				hinted |= verb
 			}
@@ -142,7 +145,7 @@ func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules
 	for i, where := range stale {
 		possible := answers[where].hinted
 		if hints[where.namespace].Incomplete {
-			possible = allVerbs
+			possible = verbsForPolicies
 		}
 		group.Go(func() (err error) {
 			reviewed[i], err = r.review(ctx, where, possible)
@@ -167,7 +170,7 @@ func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs,
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	var granted verbs
-	for verb := verbList; verb <= verbDelete; verb <<= 1 {
+	for verb := verbGet; verb <= verbDelete; verb <<= 1 {
 		if !possible.has(verb) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -14,14 +15,30 @@ type Scope struct {
 	ExcludeResources decide.ResourceNames
 }
 
-func (s Scope) hasResource(resource *decide.Resource) bool {
+// HasResource reports whether objects of the resource can be in scope.
+func (s Scope) HasResource(resource *decide.Resource) bool {
 	return (len(s.Resources) == 0 || s.Resources.Include(resource)) && !s.ExcludeResources.Include(resource) &&
 		(len(s.Namespaces) == 0 || resource.Namespaced || resource.IsNamespaces())
 }
 
 func (s Scope) hasNamespaceOf(key decide.Key) bool {
 	if key.Resource.IsNamespaces() {
-		return len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, key.Name())
+		return s.HasNamespace(key.Name())
 	}
-	return len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, key.Namespace())
+	return s.HasNamespace(key.Namespace())
+}
+
+// HasNamespace reports whether the Namespace and the objects in it can be in scope.
+func (s Scope) HasNamespace(name string) bool {
+	return len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, name)
+}
+
+// Admit refuses a rule that names a resource outside the scope.
+func (s Scope) Admit(rule *decide.Rule) error {
+	for _, resource := range rule.Resources {
+		if !s.HasResource(resource) {
+			return fmt.Errorf("%s is outside lapse's scope: take it out of the policy, or widen --resources, --exclude-resources or --namespaces", resource)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,8 @@ func (c *Cluster) reportStatus(ctx context.Context) {
 // settled reports whether every watch has reported, failed or stayed silent for too long.
 func (l *layout) settled() bool {
 	for _, w := range l.watchers {
-		if w.state.Load().phase == starting {
+		// No guard rests on the watches of policies, so labels need not wait for them.
+		if w.state.Load().phase == starting && w.purpose != forMatching && w.purpose != forPolicies {
 			return false
 		}
 	}
@@ -73,7 +75,8 @@ func (c *Cluster) reportHealth(current *layout, before map[string]bool) map[stri
 	for key, w := range current.watchers {
 		name := key.resource.String()
 		soFar, seen := healthy[name]
-		healthy[name] = (soFar || !seen) && w.state.Load().phase == live
+		phase := w.state.Load().phase
+		healthy[name] = (soFar || !seen) && (phase == live || phase == starting && key.purpose == forMatching)
 	}
 	for name, ok := range healthy {
 		gauge := c.config.Metrics.WatchHealthy.WithLabelValues(name)
@@ -127,6 +130,8 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 		// A resource that is gone is the next refresh's news, and so is a server that is down.
 		if apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting) {
 			gaps[found] += ""
+		} else if key.purpose == forMatching || key.purpose == forPolicies {
+			gaps[found] = cmp.Or(gaps[found], w.problem()+"; the policies concerned say so in their status")
 		} else {
 			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces wait"
 		}
@@ -148,11 +153,11 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 // partlyGranted reports whether the rights in an area look like a mistake. Those that only read are not one: they
 // serve the guards.
 func (c *Cluster) partlyGranted(current *layout, where area, grant *grant) bool {
-	if where.namespace != "" && grant.verbs == current.grants[area{resource: where.resource}].verbs {
+	granted := grant.verbs & verbsToExpire
+	if where.namespace != "" && granted == current.grants[area{resource: where.resource}].verbs&verbsToExpire {
 		return false // said once, for the cluster
 	}
-	return !grant.verbs.has(verbsToRead) &&
-		(grant.verbs.has(verbList) || grant.verbs != 0 && c.config.Scope.hasResource(where.resource))
+	return !granted.has(verbsToRead) && (granted.has(verbList) || granted != 0 && c.config.Scope.HasResource(where.resource))
 }
 
 // reportRights logs which resources lapse expires, which it only reads and which it cannot see, whenever that changes.
@@ -180,15 +185,15 @@ type classes struct{ expired, readOnly, unlisted []string }
 func (c *Cluster) classify(current *layout) classes {
 	best := map[*decide.Resource]verbs{}
 	for where, grant := range current.grants {
-		best[where.resource] |= grant.verbs
+		best[where.resource] |= grant.verbs & verbsToExpire
 	}
 	var sorted classes
 	for _, resource := range slices.SortedFunc(maps.Keys(best), compareNames) {
 		switch verbs := best[resource]; {
 		case !verbs.has(verbList):
 			sorted.unlisted = append(sorted.unlisted, resource.String())
-		case !c.config.Scope.hasResource(resource) || c.config.Guards.Resources.Include(resource):
-		case verbs == allVerbs:
+		case !c.config.Scope.HasResource(resource) || c.config.Guards.Resources.Include(resource):
+		case verbs == verbsToExpire:
 			sorted.expired = append(sorted.expired, resource.String())
 		case verbs == verbsToRead:
 			sorted.readOnly = append(sorted.readOnly, resource.String())

@@ -135,9 +135,9 @@ func (o *owners) read(ctx context.Context, link *owner) (parents []metav1.OwnerR
 	case !resource.Namespaced:
 		namespace = ""
 	}
-	object, err := o.cluster.get(ctx, resource, namespace, link.name)
+	object, err := o.cluster.source(area{resource, namespace}, false).get(ctx, link.name)
 	switch {
-	case apierrors.IsNotFound(err) || err == nil && object.UID != link.uid:
+	case apierrors.IsNotFound(err) || err == nil && object.meta.UID != link.uid:
 		return nil, ""
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Sprintf("cannot get %s: grant get %s", area{resource, namespace}, grantAdvice)
@@ -145,6 +145,6 @@ func (o *owners) read(ctx context.Context, link *owner) (parents []metav1.OwnerR
 		o.retry.send()
 		return nil, fmt.Sprintf("cannot get %s: %v", area{resource, namespace}, err)
 	default:
-		return object.OwnerReferences, ""
+		return object.meta.OwnerReferences, ""
 	}
 }

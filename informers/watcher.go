@@ -68,10 +68,10 @@ type watcher struct {
 	store atomic.Pointer[cache.Store]
 }
 
+// newWatcher leaves the consumer for the caller to set.
 func (c *Cluster) newWatcher(key watchKey) *watcher {
 	w := &watcher{watchKey: key, cluster: c}
 	w.state.Store(&watchState{})
-	w.consumer = c.newConsumer(w)
 	return w
 }
 
@@ -95,6 +95,9 @@ func (w *watcher) start(ctx context.Context) {
 		w.run(ctx)
 		w.consumer.stopped()
 	})
+	if matcher, ok := w.consumer.(*matcher); ok {
+		w.cluster.goroutines.Go(func() { matcher.run(ctx) })
+	}
 }
 
 func (w *watcher) run(ctx context.Context) {

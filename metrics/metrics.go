@@ -19,6 +19,9 @@ type Metrics struct {
 	Failed    *prometheus.CounterVec
 	Retries   *prometheus.CounterVec
 
+	PolicyReady   *prometheus.GaugeVec
+	PolicyObjects *prometheus.GaugeVec
+
 	HeapDepth      prometheus.Gauge
 	QueueDepth     prometheus.Gauge
 	TokenWait      prometheus.Histogram
@@ -55,7 +58,10 @@ func New(registry prometheus.Registerer) *Metrics {
 		Failed:    counter("lapse_objects_failed_total", "Attempts to delete an object that failed. Each is retried.", "resource", "rule", "reason"),
 		Retries:   counter("lapse_delete_retries_total", "DELETE requests for an object after the first.", "resource"),
 
-		HeapDepth:      gauge("lapse_heap_depth", "Deadlines and retries in the heap.").WithLabelValues(),
+		PolicyReady:   gauge("lapse_policy_ready", "1 while the policy's Ready condition is true, else 0.", "rule"),
+		PolicyObjects: gauge("lapse_policy_objects", "Objects that the policy has matched, and those of them that are protected or give an error.", "rule", "state"),
+
+		HeapDepth:      gauge("lapse_heap_depth", "Deadlines, retries and ticks in the heap.").WithLabelValues(),
 		QueueDepth:     gauge("lapse_queue_depth", "Due objects that wait for a worker.").WithLabelValues(),
 		TokenWait:      seconds("lapse_token_wait_seconds", "Time that a DELETE waited for the rate limit and for Retry-After."),
 		TimerLateness:  seconds("lapse_timer_lateness_seconds", "Time from a deadline, or from learning of a past one, until it left the heap."),

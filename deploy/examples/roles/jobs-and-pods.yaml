@@ -1,4 +1,4 @@
-# Lets labelled Jobs and Pods expire.
+# Lets Jobs and Pods expire.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

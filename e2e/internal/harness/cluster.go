@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"os"
+	"path/filepath"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -14,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes"
@@ -83,6 +87,42 @@ func (c *Cluster) Apply(ctx context.Context, namespace string, manifest []byte) 
 		}
 		objects = append(objects, object)
 	}
+}
+
+// ApplyFiles is Apply for each file that the pattern names.
+func (c *Cluster) ApplyFiles(ctx context.Context, namespace, pattern string) (objects []*unstructured.Unstructured, err error) {
+	paths, _ := filepath.Glob(pattern) // a bad pattern names nothing
+	if len(paths) == 0 {
+		return nil, fmt.Errorf("no file is named %s", pattern)
+	}
+	for _, path := range paths {
+		manifest, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		applied, err := c.Apply(ctx, namespace, manifest)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		objects = append(objects, applied...)
+	}
+	return objects, nil
+}
+
+// CallWebhookAt points the manifest's webhook at a lapse on this machine, since no Pod runs behind its Service.
+func (c *Cluster) CallWebhookAt(ctx context.Context, address string) error {
+	_, err := c.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, "lapse", types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"webhooks": [{"name": "policies.lapse.dev", "clientConfig": {"service": null, "url": "https://%s/validate"}}]}`, address), metav1.PatchOptions{})
+	return err
+}
+
+// FreeAddress returns a loopback address on which nothing listens.
+func FreeAddress(ctx context.Context) (string, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
 }
 
 // Credentials returns those of a ServiceAccount.

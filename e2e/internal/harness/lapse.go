@@ -23,7 +23,8 @@ type Line struct {
 	Resource, Namespace, Name, UID     string
 	Deadline                           time.Time
 	Lateness                           float64
-	Metrics                            string
+	Generation                         int64
+	Metrics, Webhook                   string
 	Resources                          []string
 }
 
@@ -89,6 +90,13 @@ func (l *Lapse) Stop() error {
 		<-l.exited
 	}
 	return l.exitErr
+}
+
+// Kill ends lapse as a crash would. A later Stop reports no error.
+func (l *Lapse) Kill() {
+	_ = l.command.Process.Kill() // it may have ended already
+	<-l.exited
+	l.exitErr = nil
 }
 
 // lines is an io.Writer that parses JSON lines. Any other line has its Text alone.

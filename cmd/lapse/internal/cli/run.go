@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net"
@@ -15,7 +16,7 @@ func newRunCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run",
 		Short: "Run the controller",
-		Long: `Run the controller, which deletes each object labelled cleanup.kyverno.io/ttl when its time is up.
+		Long: `Run the controller, which deletes each object when its time is up, by its label cleanup.kyverno.io/ttl or by a policy.
 It acts on every resource that its credentials may list, watch and delete.
 
 The audit trail goes to standard output as JSON lines, and the log to standard error.`,
@@ -45,18 +46,36 @@ func run(command *cobra.Command, flags *runFlags) error {
 		return err
 	}
 	config.Audit = command.OutOrStdout()
-	metricsAddress := "off"
-	if flags.metricsAddress != "0" {
-		if config.Listener, err = new(net.ListenConfig).Listen(command.Context(), "tcp", flags.metricsAddress); err != nil {
-			return fmt.Errorf("cannot serve metrics: %w; give --metrics-bind-address a free host:port, or 0 for none", err)
-		}
-		metricsAddress = config.Listener.Addr().String()
+	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {
+		return err
+	}
+	if config.WebhookListener, err = listen(command.Context(), "--webhook-bind-address", flags.webhookAddress); err != nil {
+		return err
 	}
 	controller, err := engine.New(config)
 	if err != nil {
 		return err
 	}
 	config.Log.Info("starting", slog.String("version", version()), slog.String("server", config.REST.Host),
-		slog.String("metrics", metricsAddress), slog.Bool("dryRun", config.DryRun))
+		slog.String("metrics", addressOf(config.Listener)), slog.String("webhook", addressOf(config.WebhookListener)), slog.Bool("dryRun", config.DryRun))
 	return controller.Run(command.Context())
+}
+
+// listen returns nil for the address 0.
+func listen(ctx context.Context, flag, address string) (net.Listener, error) {
+	if address == "0" {
+		return nil, nil
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%w; give %s a free host:port, or 0 for none", err, flag)
+	}
+	return listener, nil
+}
+
+func addressOf(listener net.Listener) string {
+	if listener == nil {
+		return "off"
+	}
+	return listener.Addr().String()
 }

@@ -27,10 +27,10 @@ type runFlags struct {
 	connection
 	plain engine.Config
 
-	namespaces, resources, excludeResources []string
-	protectNamespaces, protectResources     []string
-	protectOwners, protectSelectors         []string
-	metricsAddress, logFormat               string
+	namespaces, resources, excludeResources   []string
+	protectNamespaces, protectResources       []string
+	protectOwners, protectSelectors           []string
+	metricsAddress, webhookAddress, logFormat string
 }
 
 func (f *runFlags) add(flags *pflag.FlagSet) {
@@ -59,11 +59,15 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.Float64Var(&f.plain.DeleteRate, "delete-rate", 200, "DELETE requests a second")
 	flags.IntVar(&f.plain.DeleteBurst, "delete-burst", 1000, "DELETE requests that may go at once after a quiet spell")
 	flags.IntVar(&f.plain.Workers, "workers", 32, "delete workers")
+	flags.Int64Var(&f.plain.MaxDeletes, "max-deletes", 0, "limits.maxDeletes for the policies that set none (default: no limit)")
+	flags.DurationVar(&f.plain.MaxDeletesPer, "max-deletes-per", time.Hour, "the window of --max-deletes")
 	flags.DurationVar(&f.plain.StuckAfter, "stuck-after", time.Minute, "report an expired object that is still terminating after this long")
 	flags.DurationVar(&f.plain.DiscoveryInterval, "discovery-interval", time.Minute,
 		"how often to look for new resources and rights; also spelled --ttlReconciliationInterval")
 
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", "127.0.0.1:8080", "address of /metrics, /healthz and /readyz, or 0 for none")
+	flags.StringVar(&f.webhookAddress, "webhook-bind-address", "0", "address of the webhook that checks policies, or 0 for none")
+	flags.StringVar(&f.plain.WebhookConfiguration, "webhook-configuration", "lapse", "the ValidatingWebhookConfiguration that is given the webhook's certificate")
 	flags.StringVar(&f.logFormat, "log-format", "", "text or json (default: text on a terminal, else json)")
 }
 
@@ -83,10 +87,14 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 		check(config.DeleteRate > 0 && !math.IsInf(config.DeleteRate, 0), "delete-rate", "give a number above 0"),
 		check(config.DeleteBurst > 0, "delete-burst", "give 1 or more"),
 		check(config.Workers > 0 && config.Workers <= maxWorkers, "workers", fmt.Sprint("give 1 to ", maxWorkers)),
+		check(config.MaxDeletes >= 0, "max-deletes", "give 1 or more, or 0 for no limit"),
+		check(config.MaxDeletesPer >= time.Second, "max-deletes-per", "give 1s or more"),
 		check(config.Guards.RelabelGrace >= 0, "relabel-grace", "give 0 or more"),
 		check(config.StuckAfter >= 0, "stuck-after", "give 0 or more"),
 		check(config.DiscoveryInterval >= minDiscoveryInterval, "discovery-interval", "give 1s or more"),
 		check(f.metricsAddress != "", "metrics-bind-address", "give host:port, or 0 for none"),
+		check(f.webhookAddress != "", "webhook-bind-address", "give host:port, or 0 for none"),
+		check(config.WebhookConfiguration != "", "webhook-configuration", "give its name"),
 		check(len(f.namespaces) > 0 || !flags.Changed("namespaces"), "namespaces", emptyScope),
 		check(len(f.resources) > 0 || !flags.Changed("resources"), "resources", emptyScope),
 		parseEach("--namespaces", f.namespaces, parseNamespace, &config.Scope.Namespaces),

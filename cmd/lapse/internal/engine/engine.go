@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter"
 	"github.com/kube-lapse/lapse/informers"
@@ -32,10 +33,16 @@ type Config struct {
 	Workers           int
 	StuckAfter        time.Duration
 	DiscoveryInterval time.Duration
+	// MaxDeletes and MaxDeletesPer are the breaker of the policies that set none. 0 leaves them without.
+	MaxDeletes    int64
+	MaxDeletesPer time.Duration
 	// Listener serves the metrics and the probes. It may be nil.
 	Listener net.Listener
-	Log      *slog.Logger
-	Audit    io.Writer
+	// WebhookListener serves the webhook that WebhookConfiguration registers. It may be nil.
+	WebhookListener      net.Listener
+	WebhookConfiguration string
+	Log                  *slog.Logger
+	Audit                io.Writer
 }
 
 // Engine is the controller.
@@ -47,6 +54,8 @@ type Engine struct {
 	cluster   *informers.Cluster
 	scheduler *scheduler.Scheduler
 	deleter   *deleter.Deleter
+	policies  *policySet
+	webhook   *webhook.Server // nil without a listener
 }
 
 // New builds the controller. It does not contact the API server.
@@ -60,25 +69,33 @@ func New(config Config) (*Engine, error) {
 		registry:  registry,
 		scheduler: scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures}),
 	}
+	e.policies = newPolicySet(e)
 	var err error
 	e.cluster, err = informers.New(informers.Config{
 		REST: config.REST, Scope: config.Scope, Guards: &e.config.Guards, Rule: labelRule, DiscoveryInterval: config.DiscoveryInterval,
-		Sink: sink{e}, Clock: realClock, Metrics: measures, Log: config.Log,
+		Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
-	e.decider = &decide.Decider{Rules: []*decide.Rule{labelRule}, Guards: &e.config.Guards, Lookup: e.cluster, DryRun: config.DryRun}
+	e.decider = &decide.Decider{Label: labelRule, Guards: &e.config.Guards, Lookup: e.cluster, DryRun: config.DryRun}
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: config.REST, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
-		StuckAfter: config.StuckAfter, NoEvents: config.DryRun,
+		StuckAfter: config.StuckAfter, ReadOnly: config.DryRun,
 		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
 		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,
 	})
 	if err != nil {
 		return nil, err
 	}
-	return e, nil
+	e.decider.Breakers = e.deleter
+	if config.WebhookListener != nil {
+		e.webhook, err = webhook.New(webhook.Config{
+			REST: config.REST, Listener: config.WebhookListener, Configuration: config.WebhookConfiguration,
+			Cluster: e.cluster, Scope: config.Scope, Clock: realClock, Log: config.Log,
+		})
+	}
+	return e, err
 }
 
 // Run runs the controller until ctx ends.
@@ -92,12 +109,23 @@ func (e *Engine) Run(ctx context.Context) error {
 		case <-e.cluster.Synced():
 		case <-ctx.Done():
 		}
-		return e.scheduler.Run(ctx, e.deleter.Enqueue)
+		return e.scheduler.Run(ctx, e.handOn)
 	})
 	if e.config.Listener != nil {
 		group.Go(func() error { return e.serve(ctx) })
 	}
+	if e.webhook != nil {
+		group.Go(func() error { return e.webhook.Run(ctx) })
+	}
 	<-ctx.Done()
 	e.config.Log.Info("stopping")
 	return group.Wait()
+}
+
+func (e *Engine) handOn(ctx context.Context, key decide.Key) {
+	if e.policies.isTick(key) {
+		e.policies.tick(key)
+	} else {
+		e.deleter.Enqueue(ctx, key)
+	}
 }

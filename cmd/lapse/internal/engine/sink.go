@@ -2,41 +2,73 @@ package engine
 
 import (
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/kube-lapse/lapse/decide"
 )
 
 // sink turns what the informers see into deadlines. It is the hot path.
-type sink struct{ *Engine }
+type sink struct {
+	*Engine
+	// Several watches can see one object, and the deadline that is set last must be the one that was worked out last.
+	mu sync.Mutex
+}
 
-func (s sink) Changed(previous, current *decide.Record) {
+func (s *sink) Changed(previous, current *decide.Record) {
 	for _, warning := range current.Warnings() {
 		if previous == nil || previous.UID() != current.UID() || !slices.Contains(previous.Warnings(), warning) {
 			s.deleter.Warn(current, warning)
 		}
 	}
-	key, deadline := current.Key(), s.decider.Deadline(current)
-	if deadline.IsZero() {
-		s.Dropped(key)
-		return
-	}
-	if previous != nil && deadline.After(s.clock.Now()) {
+	s.reschedule(current.Key())
+}
+
+func (s *sink) Dropped(key decide.Key) { s.reschedule(key) }
+
+func (s *sink) Rematched(key decide.Key) {
+	s.reschedule(key)
+	s.deleter.Recount()
+}
+
+func (s *sink) reschedule(key decide.Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	deadline := s.deadline(key, now)
+	if !due(deadline, now) {
 		s.deleter.Forget(key)
 	}
-	s.scheduler.Set(key, deadline)
+	if deadline.IsZero() {
+		s.scheduler.Cancel(key)
+	} else {
+		s.scheduler.Set(key, deadline)
+	}
 }
 
-func (s sink) Dropped(key decide.Key) {
-	s.scheduler.Cancel(key)
-	s.deleter.Forget(key)
+func (s *sink) deadline(key decide.Key, now time.Time) time.Time {
+	return s.decider.Deadline(s.cluster.Records(key), now)
 }
 
-func (s sink) Sweep() {
-	gone := func(key decide.Key) bool { return s.cluster.Record(key) == nil }
-	s.scheduler.CancelFunc(gone)
-	s.deleter.ForgetFunc(gone)
+func due(deadline, now time.Time) bool { return !deadline.IsZero() && !deadline.After(now) }
+
+func (s *sink) Sweep() {
+	s.scheduler.CancelFunc(func(key decide.Key) bool { return !s.policies.isTick(key) && s.deadline(key, s.clock.Now()).IsZero() })
+	// What is held may have been waiting under a rule that is gone, with another rule due behind it.
+	var held []decide.Key
+	s.deleter.ForgetFunc(func(key decide.Key) bool {
+		now := s.clock.Now()
+		deadline := s.deadline(key, now)
+		if !deadline.IsZero() {
+			held = append(held, key)
+		}
+		return !due(deadline, now)
+	})
+	for _, key := range held {
+		s.reschedule(key)
+	}
 }
 
-func (s sink) Reconsider(reason decide.Reason, namespace string) {
+func (s *sink) Reconsider(reason decide.Reason, namespace string) {
 	s.deleter.Reconsider(reason, namespace)
 }

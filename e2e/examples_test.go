@@ -1,0 +1,110 @@
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// examples makes, for each file of policies, objects that must go and objects that must stay.
+func examples() map[string]func(*scene) (going, staying []object) {
+	const day = 24 * time.Hour
+	data := func(s *scene, name, data string) object { return s.backdate(s.withData(name, data)) }
+	annotated := func(s *scene, key, value string) object {
+		return s.yesterdaysConfigMap(unique("annotated"), annotation(key, value))
+	}
+	return map[string]func(*scene) (going, staying []object){
+		"classes.yaml": func(s *scene) (going, staying []object) {
+			const suite, transient = "labels: {suite: qualification}", `labels: {generated: "true", lifetime: transient}`
+			return []object{s.succeed(s.job("old", suite), ago(3*time.Hour)), s.yesterdaysConfigMap("old", transient)}, []object{
+				s.succeed(s.job("recent", suite), ago(time.Hour)), s.fail(s.job("failed", suite), ago(day)),
+				s.succeed(s.job("baseline-1", suite), ago(day)), s.succeed(s.job("other-suite"), ago(day)), s.configMap("recent", transient),
+				s.yesterdaysConfigMap("shielded", `labels: {generated: "true", lifetime: transient, lapse.dev/protect: "true"}`),
+				s.yesterdaysConfigMap("customers", transient, ownedBy(s.secret("customer-data"))),
+			}
+		},
+		"fixed-ttl.yaml": func(s *scene) (going, staying []object) {
+			return []object{s.yesterdaysConfigMap("tmp-old")}, []object{s.configMap("tmp-new"), s.yesterdaysConfigMap("settings")}
+		},
+		"ttl-from-field.yaml": func(s *scene) (going, staying []object) {
+			return []object{data(s, "short", "keepFor: 30m")},
+				[]object{data(s, "long", "keepFor: 2d"), data(s, "never", "keepFor: never"), s.yesterdaysConfigMap("none")}
+		},
+		"ttl-mapped.yaml": func(s *scene) (going, staying []object) {
+			return []object{data(s, "low", "severity: low")}, []object{data(s, "high", "severity: high"), data(s, "other", "severity: critical")}
+		},
+		"ttl-after-timestamp.yaml": func(s *scene) (going, staying []object) {
+			return []object{s.withData("unused", fmt.Sprintf("lastUsed: %q", ago(4*day)))},
+				[]object{s.withData("used", fmt.Sprintf("lastUsed: %q", ago(2*day))), s.configMap("none")}
+		},
+		"jobs-by-outcome.yaml": func(s *scene) (going, staying []object) {
+			return []object{s.succeed(s.job("succeeded"), ago(day)), s.fail(s.job("failed-long-ago"), ago(8*day))},
+				[]object{s.succeed(s.job("just-succeeded"), ago(0)), s.fail(s.job("failed"), ago(day)), s.job("running")}
+		},
+		"preview-namespaces.yaml": func(s *scene) (going, staying []object) {
+			const preview = "labels: {environment: preview}"
+			holder := s.backdate(s.otherNamespace(preview))
+			return []object{s.backdate(s.otherNamespace(preview))},
+				[]object{s.otherNamespace(preview), s.backdate(s.otherNamespace()), holder, s.configMap("precious", in(holder), protected)}
+		},
+		"evicted-pods.yaml": func(s *scene) (going, staying []object) {
+			pod := func(name, reason string, age time.Duration) object {
+				return s.setStatus(s.apply(manifest("v1", "Pod", name, "spec: {"+containers+"}", ownedBy(s.secret("owner")))),
+					fmt.Sprintf(`phase: Failed, reason: %s, conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]`, reason, ago(age)))
+			}
+			return []object{pod("evicted", "Evicted", time.Hour)}, []object{pod("just-evicted", "Evicted", 0), pod("crashed", "Error", day)}
+		},
+		"kube-janitor.yaml": func(s *scene) (going, staying []object) {
+			going = []object{annotated(s, "janitor/ttl", "5h")}
+			staying = []object{annotated(s, "janitor/ttl", "2w"), annotated(s, "janitor/ttl", "forever"), s.yesterdaysConfigMap("none")}
+			for _, rest := range []string{"-01-02", "-01-02T03:04", "-01-02T03:04:05Z"} {
+				going, staying = append(going, annotated(s, "janitor/expires", "2020"+rest)), append(staying, annotated(s, "janitor/expires", "2120"+rest))
+			}
+			return going, staying
+		},
+		"k8s-ttl-controller.yaml": func(s *scene) (going, staying []object) {
+			const key = "k8s-ttl-controller.twin.sh/"
+			return []object{annotated(s, key+"ttl", "1h")}, []object{
+				annotated(s, key+"ttl", "3d"), s.yesterdaysConfigMap("refreshed", fmt.Sprintf("annotations: {%sttl: 1h, %[1]srefreshed-at: %q}", key, ago(0))),
+			}
+		},
+	}
+}
+
+func TestEachExampleDoesWhatItSaysOnTheManifestsInstall(t *testing.T) {
+	s := newBareScene(t)
+	files, err := filepath.Glob("../deploy/examples/policies/*.yaml")
+	require.NoError(t, err)
+	require.Len(t, files, len(examples()))
+	// Each example has a namespace of its own, in which to apply it and to make its objects.
+	scenes, going, staying := map[string]*scene{}, []object{}, []object{}
+	for _, file := range files {
+		own := newBareScene(t)
+		goes, stays := examples()[filepath.Base(file)](own)
+		scenes[file], s.scope = own, append(s.scope, own.scope...)
+		going, staying = append(going, goes...), append(staying, stays...)
+	}
+	s.grantInstalled(s.applyFiles("../deploy/examples/roles/*.yaml")...)
+	s.startInstalled()
+	for _, resource := range []string{"configmaps", "namespaces", "pods"} {
+		s.awaitInstalledRight("delete", resource)
+	}
+	var policies []object
+	for file, own := range scenes {
+		for _, policy := range own.applyFiles(file) {
+			policies = append(policies, s.removeAtEnd(policy))
+		}
+	}
+	for _, o := range going {
+		s.awaitAudit(o, "deleted", "Expired")
+	}
+	for _, policy := range policies {
+		s.awaitReason(policy, "Active")
+		require.Empty(t, s.awaitCount(policy, "Expired", 0).EvaluationError, policy.GetName())
+	}
+	s.passTime(2)
+	s.requirePresent(staying...)
+}

@@ -1,0 +1,187 @@
+package informers
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// table holds the records that policies have matched in one area. It outlasts changes of plan, so that the other
+// policies keep their deadlines while the objects are listed for a new one.
+//
+// The informer's store cannot serve: a record here is replaced when its Namespace changes or a tick passes, with no
+// new version of the object.
+type table struct {
+	mu          sync.RWMutex // also guards the matchers
+	current     *matcher     // the only one that may write
+	byNamespace map[string]map[string]*decide.Record
+	// blindSince holds the rules for which no list has been delivered since that time.
+	blindSince map[*decide.Rule]time.Time
+}
+
+func (t *table) record(key decide.Key) *decide.Record {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.byNamespace[key.Namespace()][key.Path]
+}
+
+func (t *table) all() (records []*decide.Record) {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	for _, inNamespace := range t.byNamespace {
+		records = slices.AppendSeq(records, maps.Values(inNamespace))
+	}
+	return records
+}
+
+// matcher is the consumer of one plan's watch.
+type matcher struct {
+	cluster    *Cluster
+	watcher    *watcher
+	plan       *plan
+	table      *table
+	rereadSoon signal
+
+	hasList     bool
+	dirty       map[string]bool // namespaces that may hold stale records
+	allDirty    bool
+	rereading   bool
+	rereadError error
+}
+
+// newMatcher takes over the table of the area's previous matcher, which may be nil.
+func (c *Cluster) newMatcher(where area, next *plan, previous *matcher) *matcher {
+	m := &matcher{cluster: c, plan: next, table: &table{byNamespace: map[string]map[string]*decide.Record{}}, rereadSoon: newSignal(), dirty: map[string]bool{}}
+	m.watcher = c.newWatcher(watchKey{area: where, purpose: forMatching, selector: next.selector(), plan: next})
+	m.watcher.consumer = m
+	if previous != nil {
+		m.table = previous.table
+	}
+	m.table.mu.Lock()
+	defer m.table.mu.Unlock()
+	blindSince := map[*decide.Rule]time.Time{}
+	for _, rule := range next.rules {
+		if since, blind := m.table.blindSince[rule]; blind {
+			blindSince[rule] = since
+		} else if previous != nil && slices.Contains(previous.plan.rules, rule) {
+			blindSince[rule] = c.config.Clock.Now()
+		} else {
+			blindSince[rule] = rule.Since
+		}
+	}
+	m.table.current, m.table.blindSince = m, blindSince
+	return m
+}
+
+// evaluate returns nil for an object that none of the rules concerns.
+func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide.Rule) *decide.Record {
+	return c.config.Guards.Evaluate(&decide.Object{
+		Resource: resource, Meta: read.meta, Body: read.body,
+		Namespace: c.Namespace(read.meta.Namespace).NamespaceMeta(), Now: c.config.Clock.Now(),
+	}, rules)
+}
+
+func (m *matcher) admits(record *decide.Record) bool {
+	return record.FromPolicies() && m.cluster.config.Scope.hasNamespaceOf(record.Key())
+}
+
+// change runs edit under the lock, unless the matcher has been replaced, and then reports the keys that it returns.
+func (m *matcher) change(edit func() []decide.Key) {
+	var keys []decide.Key
+	m.table.mu.Lock()
+	if m.table.current == m {
+		keys = edit()
+	}
+	m.table.mu.Unlock()
+	for _, key := range keys {
+		m.cluster.config.Sink.Rematched(key)
+	}
+}
+
+func (m *matcher) put(_, _, current *decide.Record) {
+	m.change(func() []decide.Key { return m.putLocked(current) })
+}
+
+func (m *matcher) putLocked(record *decide.Record) []decide.Key {
+	key, now := record.Key(), m.cluster.config.Clock.Now()
+	record = record.OnSchedule(m.table.byNamespace[key.Namespace()][key.Path], now, func(rule *decide.Rule) time.Time {
+		if since, blind := m.table.blindSince[rule]; blind {
+			return since
+		}
+		return now
+	})
+	putNested(m.table.byNamespace, key.Namespace(), key.Path, record)
+	// The Namespace may have changed, or a tick passed, while the record was on its way here.
+	if record.Stale(m.cluster.Namespace(key.Namespace()), now) {
+		m.markDirtyLocked(key.Namespace())
+	}
+	return []decide.Key{key}
+}
+
+func (m *matcher) remove(record *decide.Record) {
+	m.change(func() []decide.Key { return m.removeLocked(record.Key()) })
+}
+
+func (m *matcher) removeLocked(key decide.Key) []decide.Key {
+	if m.table.byNamespace[key.Namespace()][key.Path] == nil {
+		return nil
+	}
+	deleteNested(m.table.byNamespace, key.Namespace(), key.Path)
+	return []decide.Key{key}
+}
+
+func (m *matcher) listed() {
+	m.change(func() (dropped []decide.Key) {
+		for _, records := range m.table.byNamespace {
+			for path, record := range records {
+				if m.watcher.record(path) == nil {
+					dropped = append(dropped, m.removeLocked(record.Key())...)
+				}
+			}
+		}
+		m.hasList = true
+		clear(m.table.blindSince)
+		return dropped
+	})
+	m.rereadSoon.send()
+}
+
+func (m *matcher) ended() {
+	m.change(func() []decide.Key {
+		if m.hasList {
+			m.hasList = false
+			for _, rule := range m.plan.rules {
+				m.table.blindSince[rule] = m.cluster.config.Clock.Now()
+			}
+		}
+		return nil
+	})
+}
+
+func (m *matcher) stopped() {}
+
+// postpone moves the object from the ticks that have passed to the next.
+func (m *matcher) postpone(key decide.Key) {
+	m.table.mu.Lock()
+	defer m.table.mu.Unlock()
+	if records := m.table.byNamespace[key.Namespace()]; records[key.Path] != nil {
+		records[key.Path] = records[key.Path].Deferred(m.cluster.config.Clock.Now())
+	}
+}
+
+// standing reports whether every object has been evaluated and, if a failure is the cause of a no, which.
+func (m *matcher) standing() (complete bool, problem string) {
+	m.table.mu.RLock()
+	defer m.table.mu.RUnlock()
+	switch phase := m.watcher.state.Load().phase; {
+	case phase == failing:
+		return false, m.watcher.problem()
+	case m.rereadError != nil:
+		return false, m.rereadError.Error()
+	default:
+		return phase == live && !m.allDirty && len(m.dirty) == 0 && !m.rereading, ""
+	}
+}

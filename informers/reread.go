@@ -1,0 +1,121 @@
+package informers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// maxNamespaceLists is how many namespaces are listed one by one before one list of the whole area is the cheaper.
+const maxNamespaceLists = 8
+
+// namespaceChanged cancels the deadlines that rest on what the Namespace was, and has their objects read again.
+func (m *matcher) namespaceChanged(name string) {
+	m.change(func() (keys []decide.Key) {
+		for _, record := range m.table.byNamespace[name] {
+			// Even one that is current now: the Namespace may have changed and changed back.
+			if record.RestsOnNamespace() {
+				keys = append(keys, record.Key())
+			}
+		}
+		if keys != nil {
+			m.markDirtyLocked(name)
+		}
+		return keys
+	})
+}
+
+func (m *matcher) markDirtyLocked(namespace string) {
+	m.dirty[namespace] = true
+	m.rereadSoon.send()
+}
+
+func (m *matcher) rereadAll() {
+	m.table.mu.Lock()
+	defer m.table.mu.Unlock()
+	m.allDirty = true
+	m.rereadSoon.send()
+}
+
+// run replaces stale records until ctx ends. Requests that come while it lists are served together by the next list.
+func (m *matcher) run(ctx context.Context) {
+	backoff := newBackoff()
+	for m.rereadSoon.await(ctx) {
+		namespaces, wanted := m.takeDirty()
+		if !wanted {
+			continue
+		}
+		err := m.reread(ctx, namespaces)
+		m.table.mu.Lock()
+		m.rereading, m.rereadError, m.allDirty = false, err, m.allDirty || err != nil
+		m.table.mu.Unlock()
+		m.cluster.config.Sink.Reconsider(decide.Unknown, m.watcher.namespace)
+		if err == nil {
+			backoff = newBackoff()
+		} else if sleep(ctx, m.cluster.config.Clock, backoff.Step(), nil) {
+			m.cluster.config.Metrics.WatchFailures.WithLabelValues(m.watcher.resource.String()).Inc()
+			m.rereadSoon.send()
+		}
+	}
+}
+
+// takeDirty returns the namespaces that do hold stale records. While a first list is under way, it leaves them to that.
+func (m *matcher) takeDirty() (namespaces []string, wanted bool) {
+	m.table.mu.Lock()
+	defer m.table.mu.Unlock()
+	if !m.hasList || !m.allDirty && len(m.dirty) == 0 {
+		return nil, false
+	}
+	candidates, now := maps.Keys(m.dirty), m.cluster.config.Clock.Now()
+	if m.allDirty {
+		candidates = maps.Keys(m.table.byNamespace)
+	}
+	for name := range candidates {
+		namespace := m.cluster.Namespace(name)
+		for _, record := range m.table.byNamespace[name] {
+			if record.Stale(namespace, now) {
+				namespaces = append(namespaces, name)
+				break
+			}
+		}
+	}
+	m.dirty, m.allDirty, m.rereading = map[string]bool{}, false, true
+	return namespaces, true
+}
+
+func (m *matcher) reread(ctx context.Context, namespaces []string) error {
+	if len(namespaces) > maxNamespaceLists {
+		namespaces = []string{m.watcher.namespace}
+	}
+	slices.Sort(namespaces)
+	for _, namespace := range namespaces {
+		where := area{m.watcher.resource, namespace}
+		_, err := m.cluster.source(where, readBodies(m.plan.rules)).list(ctx, m.watcher.selector, func(page []item) {
+			for _, read := range page {
+				m.refresh(read)
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("cannot list %s: %w", where, err)
+		}
+	}
+	return nil
+}
+
+// refresh replaces a record only with one of the same version, so that the watch alone decides which version is the
+// latest. If the list has a newer one, the watch is about to bring it.
+func (m *matcher) refresh(read item) {
+	record := m.cluster.evaluate(m.watcher.resource, read, m.plan.rules)
+	if record == nil {
+		return
+	}
+	m.change(func() []decide.Key {
+		if known := m.table.byNamespace[read.meta.Namespace][record.Key().Path]; known == nil || known.Version() != record.Version() {
+			return nil
+		}
+		return m.putLocked(record)
+	})
+}
