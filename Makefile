@@ -15,9 +15,9 @@ lint: ## Needs golangci-lint 2.12 or later
 	golangci-lint run ./...
 
 bench: ## The hot path, in memory
-	go test -run='^$$' -bench=. -benchmem ./heap ./decide ./scheduler
+	go test -run='^$$' -bench=. -benchmem ./heap ./decide/... ./scheduler
 
-bench-cluster: ## Start-up, lateness and memory against the real server; about five minutes
+bench-cluster: ## Start-up, lateness and memory against the real server; about ten minutes
 	go test -run='^$$' -bench=. -benchtime=5x -timeout=45m ./e2e
 
 generate: ## Write the CRDs and deep copies from the API types

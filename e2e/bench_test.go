@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
 // benchScene gives lapse the most to start: every resource, in the whole cluster.
@@ -31,7 +32,7 @@ func reportSpread(b *testing.B, unit string, samples []float64) {
 }
 
 // coldStarts reports the time from starting the process to its first deletion, and its peak memory once it tracks all.
-func coldStarts(b *testing.B, s *scene, tracked int) {
+func coldStarts(b *testing.B, s *scene, awaitTracked func(*scene)) {
 	b.Helper()
 	var seconds, megabytes []float64
 	for b.Loop() {
@@ -39,7 +40,7 @@ func coldStarts(b *testing.B, s *scene, tracked int) {
 		began := time.Now()
 		s.launch()
 		seconds = append(seconds, s.awaitAudit(o, "deleted", "Expired").Time.Sub(began).Seconds())
-		s.awaitMetric(float64(tracked), "lapse_objects_tracked")
+		awaitTracked(s)
 		s.passTime(3)
 		process, err := procfs.NewProc(s.lapse.PID())
 		require.NoError(b, err)
@@ -52,23 +53,34 @@ func coldStarts(b *testing.B, s *scene, tracked int) {
 	reportSpread(b, "peak-MB", megabytes)
 }
 
-func BenchmarkStartOnAnEmptyCluster(b *testing.B) { coldStarts(b, benchScene(b), 0) }
+func BenchmarkStartOnAnEmptyCluster(b *testing.B) { coldStarts(b, benchScene(b), func(*scene) {}) }
 
-// BenchmarkLoneExpiry reports the lateness of objects that fall due a second apart, five in each round.
+// BenchmarkLoneExpiry reports the lateness of objects that fall due a second apart. The rules take turns in one process.
 func BenchmarkLoneExpiry(b *testing.B) {
-	s := benchScene(b)
+	s := benchScene(b).withPolicies(v1alpha1.ExpiryPolicies)
 	s.start()
-	var millis []float64
+	const byField = `expire: {at: "timestamp(object.data.until)"}`
+	s.awaitReason(s.removeAtEnd(s.policy("plain", `match: {resources: [cm], names: ["policy-*"]}`, byField)), "Active")
+	s.awaitReason(s.removeAtEnd(s.policy("limited", `match: {resources: [cm], names: ["breaker-*"]}`, byField, "limits: {maxDeletes: 1000}")), "Active")
+	rules, millis := []string{"label", "policy", "breaker"}, map[string][]float64{}
 	for b.Loop() {
 		var objects []object
-		for i := range 5 {
-			objects = append(objects, s.configMap(unique("lone"), ttl(fmt.Sprint(i+2, "s"))))
+		for i, start := 0, time.Now(); i < 5*len(rules); i++ {
+			rule, at := rules[i%len(rules)], start.Add(time.Duration(i+2)*time.Second).UTC()
+			if rule == "label" {
+				objects = append(objects, s.configMap(unique(rule), ttl(instant(at))))
+			} else {
+				objects = append(objects, s.withData(unique(rule), fmt.Sprintf("until: %q", at.Format(time.RFC3339))))
+			}
 		}
-		for _, o := range objects {
-			millis = append(millis, s.awaitAudit(o, "deleted", "Expired").Lateness*1000)
+		for i, o := range objects {
+			rule := rules[i%len(rules)]
+			millis[rule] = append(millis[rule], s.awaitAudit(o, "deleted", "Expired").Lateness*1000)
 		}
 	}
-	reportSpread(b, "ms-late", millis)
+	for rule, samples := range millis {
+		reportSpread(b, "ms-late-"+rule, samples)
+	}
 }
 
 // BenchmarkStartOnManyObjects leaves its objects behind, so it comes last.
@@ -79,11 +91,16 @@ func BenchmarkStartOnManyObjects(b *testing.B) {
 		configMap.Labels = map[string]string{decide.TTLLabel: "1000h", "app": "ci", "build": configMap.Name}
 		configMap.Annotations, configMap.Data = map[string]string{"note": filler}, map[string]string{"data": filler}
 	})
-	for _, streaming := range []bool{true, false} {
-		b.Run(fmt.Sprint("streaming=", streaming), func(b *testing.B) {
+	run := func(name string, awaitTracked func(*scene), environment ...string) {
+		b.Run(name, func(b *testing.B) {
 			round := *s
-			round.TB, round.environment = b, []string{fmt.Sprint("KUBE_FEATURE_WatchListClient=", streaming)}
-			coldStarts(b, &round, count)
+			round.TB, round.environment = b, environment
+			coldStarts(b, &round, awaitTracked)
 		})
 	}
+	labelled := func(s *scene) { s.awaitMetric(count, "lapse_objects_tracked") }
+	run("streaming", labelled)
+	run("paged", labelled, "KUBE_FEATURE_WatchListClient=false")
+	s.withPolicies(v1alpha1.ExpiryPolicies).policy("bodies", "match: {resources: [cm], selector: {matchLabels: {app: ci}}}", condition("has(object.data)"), "expire: {after: 999h}")
+	run("also-matched-by-body", func(s *scene) { s.awaitMetric(count, "lapse_policy_objects", `state="matched"`) })
 }

@@ -14,8 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
-
-	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 func isWebhook(o object) bool { return o.GetKind() == "ValidatingWebhookConfiguration" }
@@ -41,9 +39,8 @@ func (s *scene) startInstalled() {
 	s.applyFiles("../deploy/crds/*.yaml")
 	s.installManifest()
 	s.awaitInstalledRight("watch", "namespaces")
-	address, err := harness.FreeAddress(s.Context())
+	address, err := cluster.RedirectWebhook(s.Context())
 	require.NoError(s, err)
-	require.NoError(s, cluster.CallWebhookAt(s.Context(), address))
 	s.credentials, err = cluster.Credentials(s.Context(), "lapse", "lapse")
 	require.NoError(s, err)
 	s.start("--discovery-interval=1s", "--webhook-bind-address="+address)
@@ -66,13 +63,6 @@ func (s *scene) tryPolicy(author client.Client, kind string, fields ...string) e
 	return author.Create(s.Context(), policy, client.DryRunAll)
 }
 
-// grantInstalled applies roles that aggregate to the manifest's.
-func (s *scene) grantInstalled(roles ...object) {
-	for _, role := range roles {
-		s.removeAtEnd(role)
-	}
-}
-
 func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T) {
 	s := newBareScene(t)
 	for _, o := range s.installManifest() {
@@ -85,12 +75,12 @@ func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T)
 	s.startInstalled()
 	s.awaitLog("no resource can expire yet")
 
-	s.grantInstalled(s.applyFiles("../deploy/examples/roles/jobs-and-pods.yaml")...)
+	s.removeAllAtEnd(s.applyFiles("../deploy/examples/roles/jobs-and-pods.yaml")...)
 	for resource, labels := range map[string]string{
 		"configmaps": `rbac.kyverno.io/aggregate-to-cleanup-controller: "true"`,
 		"secrets":    "app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno",
 	} {
-		s.grantInstalled(s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("kyverno"),
+		s.removeAllAtEnd(s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("kyverno"),
 			`rules: [{apiGroups: [""], resources: [`+resource+`], verbs: [list, watch, delete]}]`, "labels: {"+labels+"}")))
 	}
 	s.requireDeleted(s.configMap("due", expired), s.secret("due", expired), s.apply(manifest("v1", "Pod", "due", "spec: {"+containers+"}", expired)))
@@ -136,7 +126,7 @@ func TestAPolicyIsNoWayForItsAuthorToGainRights(t *testing.T) {
 	s.grant("create", "expirypolicies.lapse.dev", "clusterexpirypolicies.lapse.dev")
 	author, err := client.New(s.credentials, client.Options{})
 	require.NoError(t, err)
-	s.grantInstalled(s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("wide"),
+	s.removeAllAtEnd(s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", unique("wide"),
 		`rules: [{apiGroups: [""], resources: [configmaps, secrets, namespaces], verbs: [`+deleting+`]}]`, `labels: {lapse.dev/aggregate-to-controller: "true"}`)))
 	s.startInstalled()
 	s.awaitInstalledRight("delete", "secrets")

@@ -190,6 +190,12 @@ func (s *scene) remove(o object) {
 	s.awaitGone(o)
 }
 
+func (s *scene) removeAllAtEnd(objects ...object) {
+	for _, o := range objects {
+		s.removeAtEnd(o)
+	}
+}
+
 // removeAtEnd is for objects that would disturb later tests.
 func (s *scene) removeAtEnd(o object) object {
 	s.Cleanup(func() {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"os"
@@ -12,20 +11,11 @@ import (
 	"syscall"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 const namespace = "demo"
-
-var (
-	//go:embed setup.yaml
-	setup []byte
-	//go:embed objects.yaml
-	objects []byte
-)
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -58,7 +48,11 @@ func run(ctx context.Context) (err error) {
 	if err := install(ctx, cluster, kubeconfig); err != nil {
 		return err
 	}
-	lapse, err := harness.StartLapse("bin/lapse", kubeconfig, nil)
+	webhook, err := cluster.RedirectWebhook(ctx)
+	if err != nil {
+		return err
+	}
+	lapse, err := harness.StartLapse("bin/lapse", kubeconfig, nil, "--webhook-bind-address="+webhook)
 	if err != nil {
 		return err
 	}
@@ -70,12 +64,11 @@ func run(ctx context.Context) (err error) {
 }
 
 func install(ctx context.Context, cluster *harness.Cluster, kubeconfig string) error {
-	manifest, err := os.ReadFile("deploy/lapse.yaml")
-	if err != nil {
+	if _, err := cluster.Apply(ctx, "", []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")); err != nil {
 		return err
 	}
-	for _, documents := range [][]byte{setup, manifest} {
-		if _, err := cluster.Apply(ctx, namespace, documents); err != nil {
+	for _, path := range []string{"deploy/lapse.yaml", "deploy/examples/roles/configmaps.yaml"} {
+		if _, err := cluster.ApplyFiles(ctx, "", path); err != nil {
 			return err
 		}
 	}
@@ -89,40 +82,4 @@ func install(ctx context.Context, cluster *harness.Cluster, kubeconfig string) e
 		return err
 	}
 	return harness.WriteKubeconfig(kubeconfig, credentials)
-}
-
-// show creates the objects, and prints what lapse itself says of each.
-func show(ctx context.Context, cluster *harness.Cluster, lapse *harness.Lapse) error {
-	created, err := cluster.Apply(ctx, namespace, objects)
-	if err != nil {
-		return err
-	}
-	fmt.Println("\nCreated these ConfigMaps:")
-	for _, object := range created {
-		fmt.Printf("  %-16s %s\n", object.GetName(), metav1.FormatLabelSelector(&metav1.LabelSelector{MatchLabels: object.GetLabels()}))
-	}
-	fmt.Println("\nWhat lapse does:")
-	for _, object := range created {
-		line, err := lapse.Await(ctx, func(line harness.Line) bool { return line.UID == string(object.GetUID()) })
-		if err != nil {
-			return fmt.Errorf("no word of %s: %w", object.GetName(), err)
-		}
-		switch {
-		case line.Reason == string(decide.Expired):
-			fmt.Printf("  %-16s %s %.1f ms after its deadline\n", line.Name, line.Outcome, line.Lateness*1000)
-		case line.Outcome != "":
-			fmt.Printf("  %-16s stays (%s): %s\n", line.Name, line.Reason, line.Detail)
-		default:
-			fmt.Printf("  %-16s stays (%s): %s\n", line.Name, line.Reason, line.Msg)
-		}
-	}
-	left, err := cluster.Clientset.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	fmt.Println("\nStill on the API server:")
-	for _, object := range left.Items {
-		fmt.Println(" ", object.Name)
-	}
-	return nil
 }

@@ -109,20 +109,16 @@ func (c *Cluster) ApplyFiles(ctx context.Context, namespace, pattern string) (ob
 	return objects, nil
 }
 
-// CallWebhookAt points the manifest's webhook at a lapse on this machine, since no Pod runs behind its Service.
-func (c *Cluster) CallWebhookAt(ctx context.Context, address string) error {
-	_, err := c.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, "lapse", types.StrategicMergePatchType,
-		fmt.Appendf(nil, `{"webhooks": [{"name": "policies.lapse.dev", "clientConfig": {"service": null, "url": "https://%s/validate"}}]}`, address), metav1.PatchOptions{})
-	return err
-}
-
-// FreeAddress returns a loopback address on which nothing listens.
-func FreeAddress(ctx context.Context) (string, error) {
+// RedirectWebhook points the manifest's webhook at a free loopback address, since no Pod runs behind its Service.
+func (c *Cluster) RedirectWebhook(ctx context.Context) (address string, err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
 	}
-	return listener.Addr().String(), listener.Close()
+	address = listener.Addr().String()
+	_, err = c.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, "lapse", types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"webhooks": [{"name": "policies.lapse.dev", "clientConfig": {"service": null, "url": "https://%s/validate"}}]}`, address), metav1.PatchOptions{})
+	return address, errors.Join(err, listener.Close())
 }
 
 // Credentials returns those of a ServiceAccount.

@@ -5,11 +5,17 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
 )
+
+// gcPercent is below Go's 100 because most of the heap is records that stay: room for as much garbage again would be
+// the largest part of lapse's memory.
+const gcPercent = 40
 
 func newRunCommand() *cobra.Command {
 	var flags runFlags
@@ -44,6 +50,9 @@ func run(command *cobra.Command, flags *runFlags) error {
 	}
 	if config.REST, err = flags.load(); err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	config.Audit = command.OutOrStdout()
 	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {
