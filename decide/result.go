@@ -118,7 +118,10 @@ func (r *Record) resultOf(rule *Rule) *result {
 // Rules returns the rules that the record has results of. It has none if it comes from the watch on the TTL label.
 func (r *Record) Rules() iter.Seq[*Rule] {
 	return func(yield func(*Rule) bool) {
-		for each := r.results; each != nil && yield(each.rule); each = each.next {
+		for each := r.results; each != nil; each = each.next {
+			if !yield(each.rule) {
+				return
+			}
 		}
 	}
 }

@@ -158,7 +158,7 @@ func (a *account) recordDeletions(count int64, now time.Time) {
 		if a.policy.Rule != nil {
 			step = max(step, (a.policy.Rule.Limits.Per / windowSteps).Truncate(time.Second))
 		}
-		a.status.Breaker.Recent = append(recent, v1alpha1.Deletions{Until: *stamp(now.Add(step)), Count: count})
+		a.status.Breaker.Recent = append(a.status.Breaker.Recent, v1alpha1.Deletions{Until: *stamp(now.Add(step)), Count: count})
 	}
 }
 

@@ -17,7 +17,7 @@ func TestAPolicysRateHoldsUpNoWorkerAndNoOtherRule(t *testing.T) {
 	const count, rate = 24, 4
 	s := policyScene(t, "configmaps", "secrets")
 	proxy := s.throughProxy()
-	s.configMaps(count-1, withClass("doomed"))
+	s.configMaps(count-1, asDoomed)
 	s.policy("slow", doomedConfigMaps, atOnce, "limits: {deletesPerSecond: 4}")
 	s.policy("slowest", "match: {resources: [secrets]}", atOnce, "limits: {deletesPerSecond: 1}")
 	for range 100 {
@@ -38,7 +38,7 @@ func TestAPolicysRateHoldsUpNoWorkerAndNoOtherRule(t *testing.T) {
 
 func TestABreakerDeletesNoneOfTooManyUntilThePolicyIsEdited(t *testing.T) {
 	s := policyScene(t, "configmaps")
-	s.configMaps(11, withClass("doomed"))
+	s.configMaps(11, asDoomed)
 	s.configMap("not-counted", `labels: {class: doomed, lapse.dev/protect: "true"}`)
 	policy := s.policy("typo", doomedConfigMaps, atOnce, "limits: {maxDeletes: 10}")
 	s.start()
@@ -67,14 +67,14 @@ func TestABreakerRemembersDeletionsThatACrashLeftUnreported(t *testing.T) {
 	s.awaitReason(policy, "Active")
 	s.requireDeleted(s.configMap("first", doomed), s.configMap("second", doomed))
 	// lapse dies with the third DELETE accepted and unanswered.
-	accepted := make(chan struct{})
+	accepted := make(chan error)
 	proxy.inject(sent(http.MethodDelete, "/third"), func(_ http.ResponseWriter, r *http.Request, _ func()) {
-		assert.NoError(t, cluster.Clientset.CoreV1().ConfigMaps(s.namespace).Delete(t.Context(), "third", metav1.DeleteOptions{}))
-		close(accepted)
+		accepted <- cluster.Clientset.CoreV1().ConfigMaps(s.namespace).Delete(t.Context(), "third", metav1.DeleteOptions{})
 		<-r.Context().Done()
 	})
 	s.configMap("third", doomed)
-	<-accepted
+	s.awaitRequests(1, sent(http.MethodDelete, "/third"))
+	require.NoError(t, <-accepted)
 	s.lapse.Kill()
 
 	fourth := s.configMap("fourth", doomed)
@@ -86,7 +86,7 @@ func TestABreakerRemembersDeletionsThatACrashLeftUnreported(t *testing.T) {
 func TestABreakerLetsExactlyItsLimitPassAcrossACleanRestart(t *testing.T) {
 	const count = 40
 	s := policyScene(t, "configmaps")
-	s.configMaps(count, withClass("doomed"))
+	s.configMaps(count, asDoomed)
 	policy := s.policy("exact", doomedConfigMaps, atOnce, "limits: {maxDeletes: 40}")
 	s.start("--delete-rate=0.001", "--delete-burst=5")
 	s.awaitMetric(5, "lapse_objects_deleted_total")

@@ -9,14 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
-
-func withClass(class string) func(*corev1.ConfigMap) {
-	return func(configMap *corev1.ConfigMap) { configMap.Labels = map[string]string{"class": class} }
-}
 
 func TestAChangeToAPolicyCancelsItsDeadlinesEvenThoseInAWorkersHands(t *testing.T) {
 	t.Parallel()
@@ -29,7 +24,7 @@ func TestAChangeToAPolicyCancelsItsDeadlinesEvenThoseInAWorkersHands(t *testing.
 		t.Run(name, func(t *testing.T) {
 			s := policyScene(t, "configmaps")
 			proxy := s.throughProxy()
-			s.configMaps(20, withClass("doomed"))
+			s.configMaps(20, asDoomed)
 			policy := s.policy("backlog", doomedConfigMaps, atOnce)
 			s.start("--workers=2", "--delete-rate=0.3", "--delete-burst=1")
 			s.awaitMetric(1, "lapse_objects_deleted_total")
@@ -168,7 +163,7 @@ func TestStatusWritesAreCoalesced(t *testing.T) {
 	proxy := s.throughProxy()
 	policy := s.policy("many", doomedConfigMaps, atOnce)
 	s.start()
-	s.configMaps(count, withClass("doomed"))
+	s.configMaps(count, asDoomed)
 	s.awaitStatus(policy, "has counted all", func(status v1alpha1.PolicyStatus) bool { return status.Deleted == count && status.Matched == 0 })
 	writes := proxy.seen(sent(http.MethodPatch, "/status"))
 	for i := 1; i < len(writes); i++ {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -56,6 +57,8 @@ func (s *scene) applyFiles(pattern string) []object {
 	require.NoError(s, err)
 	return objects
 }
+
+func asDoomed(configMap *corev1.ConfigMap) { configMap.Labels = map[string]string{"class": "doomed"} }
 
 func spec(fields ...string) string {
 	text := "spec: {"

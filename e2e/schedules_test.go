@@ -158,7 +158,7 @@ func TestATickThatTheClocksSkipOrRepeatFallsOnce(t *testing.T) {
 func TestAConditionOnTheClockIsScannedPageByPageAtEachTick(t *testing.T) {
 	s := policyScene(t, "configmaps")
 	proxy := s.throughProxy()
-	s.configMaps(260, withClass("doomed"))
+	s.configMaps(260, asDoomed)
 	ripe := time.Now().Add(6 * time.Second).UTC().Truncate(time.Second)
 	o := s.withData("ripening", fmt.Sprintf("ripe: %q", ripe.Format(time.RFC3339)), doomed)
 	policy := s.policy("ripe", doomedConfigMaps, `schedule: "@every 2s"`, condition("has(object.data) && now > timestamp(object.data.ripe)"))

@@ -128,11 +128,12 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 		}
 		found := gap{key.resource.String(), "WatchFailing"}
 		// A resource that is gone is the next refresh's news, and so is a server that is down.
-		if apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting) {
+		switch {
+		case apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting):
 			gaps[found] += ""
-		} else if key.purpose == forMatching || key.purpose == forPolicies {
+		case key.purpose == forMatching || key.purpose == forPolicies:
 			gaps[found] = cmp.Or(gaps[found], w.problem()+"; the policies concerned say so in their status")
-		} else {
+		default:
 			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces wait"
 		}
 	}

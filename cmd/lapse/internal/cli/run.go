@@ -15,7 +15,7 @@ import (
 
 // gcPercent is below Go's 100 because most of the heap is records that stay: room for as much garbage again would be
 // the largest part of lapse's memory.
-const gcPercent = 40
+const gcPercent = 60
 
 func newRunCommand() *cobra.Command {
 	var flags runFlags
