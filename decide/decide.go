@@ -81,15 +81,23 @@ func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
 	}
 }
 
-// withhold applies the reasons that take a policy's rule out once its deadline has come.
+// withhold applies the reasons that take a rule out once its deadline has come.
 func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 	rule := claim.Rule
-	if rule.Policy == nil || claim.Reason != NotYetDue || claim.Deadline.After(now) {
+	if claim.Reason != NotYetDue || claim.Deadline.After(now) {
+		return claim
+	}
+	if rule.Policy == nil || rule.Kyverno {
+		if veto := d.Lookup.Filtered(rule, claim.Record.Key()); veto.Reason != "" {
+			return claim.vetoed(veto)
+		}
+	}
+	if rule.Policy == nil {
 		return claim
 	}
 	switch standing := d.Lookup.Standing(rule); {
 	case rule.DryRun:
-		claim.Reason, claim.Detail = DryRun, "it would be deleted without the policy's dryRun"
+		claim.Reason, claim.Detail = DryRun, "it would be deleted if the policy were not a dry run"
 	case d.Breakers.Tripped(rule):
 		claim.Reason, claim.Detail = LimitReached, "the policy has reached its limit: see its status"
 	case standing.PoliciesStale != "":
@@ -126,21 +134,33 @@ func (v Verdict) rank(now time.Time) int {
 func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
 	veto := d.Guards.ownVeto(record)
-	if veto.reason == "" && (verdict.Reason == NotYetDue || verdict.Reason == DryRun) {
+	if veto.Reason == "" && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
 		veto = d.Lookup.Facts(record).veto(record)
 	}
 	switch {
-	case veto.reason != "":
-		verdict.Reason, verdict.Detail, verdict.Brief = veto.reason, veto.detail, veto.brief
+	case veto.Reason != "":
+		verdict = verdict.vetoed(veto)
 	case verdict.Reason != NotYetDue || verdict.Deadline.IsZero() || now.Before(verdict.Deadline):
 	case d.DryRun:
 		verdict.Reason, verdict.Detail = DryRun, "it would be deleted without --dry-run"
 	default:
-		verdict.Reason = Expired
-		// Always sent: left to itself, the API server orphans the Pods of a Job.
-		verdict.Propagation = cmp.Or(record.traits.Value().propagation, verdict.Rule.Propagation, metav1.DeletePropagationBackground)
+		verdict.Reason, verdict.Propagation = Expired, propagation(verdict.Rule, record.traits.Value().propagation)
 	}
 	return verdict
+}
+
+func (v Verdict) vetoed(veto Veto) Verdict {
+	v.Reason, v.Detail, v.Brief = veto.Reason, veto.Detail, veto.Brief
+	return v
+}
+
+// propagation is never empty: left to itself, the API server orphans the Pods of a Job.
+func propagation(rule *Rule, annotated metav1.DeletionPropagation) metav1.DeletionPropagation {
+	// Kyverno's policies do not read the annotation, so here it may only spare what they leave open.
+	if rule.Kyverno && (rule.Propagation != "" || annotated != metav1.DeletePropagationOrphan) {
+		annotated = ""
+	}
+	return cmp.Or(annotated, rule.Propagation, metav1.DeletePropagationBackground)
 }
 
 // earliest treats the zero time as none.

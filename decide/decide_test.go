@@ -63,6 +63,8 @@ func (s *subject) Namespace(string) *Record { return s.facts.Namespace }
 
 func (s *subject) InForce(*Rule) bool { return true }
 
+func (s *subject) Filtered(*Rule, Key) Veto { return Veto{} }
+
 func (s *subject) Standing(*Rule) Standing { return Standing{} }
 
 func (s *subject) deadline(record *Record) time.Time {

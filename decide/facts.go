@@ -8,6 +8,8 @@ type Lookup interface {
 	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
 	InForce(*Rule) bool
 	Standing(*Rule) Standing
+	// Filtered applies Kyverno's resourceFilters, for the label's rule or one of Kyverno's formats.
+	Filtered(*Rule, Key) Veto
 }
 
 // Breakers tells a Decider which policies have reached their limit.
@@ -47,28 +49,28 @@ type Facts struct {
 }
 
 // veto applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
-func (f Facts) veto(record *Record) veto {
+func (f Facts) veto(record *Record) Veto {
 	resource := record.resource
 	switch {
 	case f.Namespace != nil && f.Namespace.CoversContents():
-		return veto{reason: Protected, detail: "its Namespace " + f.Namespace.traits.Value().protection.describe()}
+		return Veto{Reason: Protected, Detail: "its Namespace " + f.Namespace.traits.Value().protection.describe()}
 	case f.Dependent != "":
-		return veto{reason: ProtectedDependent, detail: "deleting it would delete the protected " + f.Dependent}
+		return Veto{Reason: ProtectedDependent, Detail: "deleting it would delete the protected " + f.Dependent}
 	case f.MissingRight != "":
-		return veto{reason: Forbidden, detail: f.MissingRight}
+		return Veto{Reason: Forbidden, Detail: f.MissingRight}
 	case !f.Synced:
-		return veto{reason: Unknown, detail: "protections are still being read", brief: true}
+		return Veto{Reason: Unknown, Detail: "protections are still being read", Brief: true}
 	case f.NamespacesStale != "":
-		return veto{reason: Unknown, detail: f.NamespacesStale}
+		return Veto{Reason: Unknown, Detail: f.NamespacesStale}
 	case resource.Namespaced && f.Namespace == nil:
-		return veto{reason: Unknown, detail: "its Namespace has not been seen"}
+		return Veto{Reason: Unknown, Detail: "its Namespace has not been seen"}
 	case f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()):
-		return veto{reason: Unknown, detail: "it may hold a protected object: " + f.Uncovered}
+		return Veto{Reason: Unknown, Detail: "it may hold a protected object: " + f.Uncovered}
 	case f.UnreadableOwner != "" && resource.UsuallyOwns():
-		return veto{reason: Unknown, detail: "it may be an indirect owner of a protected object: " + f.UnreadableOwner}
+		return Veto{Reason: Unknown, Detail: "it may be an indirect owner of a protected object: " + f.UnreadableOwner}
 	case f.OwnersPending:
-		return veto{reason: Unknown, detail: "the owners of a protected object are still being read", brief: true}
+		return Veto{Reason: Unknown, Detail: "the owners of a protected object are still being read", Brief: true}
 	default:
-		return veto{}
+		return Veto{}
 	}
 }

@@ -18,15 +18,15 @@ type Guards struct {
 	RelabelGrace time.Duration
 }
 
-// veto is a guard's refusal. The zero veto lets the object pass.
-type veto struct {
-	reason Reason
-	detail string
-	brief  bool
+// Veto is a guard's refusal, with the fields of a Verdict. The zero Veto lets the object pass.
+type Veto struct {
+	Reason Reason
+	Detail string
+	Brief  bool
 }
 
 // ownVeto applies the guards that read nothing but the record.
-func (g *Guards) ownVeto(record *Record) veto {
+func (g *Guards) ownVeto(record *Record) Veto {
 	traits, key := record.traits.Value(), record.Key()
 	namespace := key.Namespace()
 	if key.Resource.IsNamespaces() {
@@ -34,19 +34,19 @@ func (g *Guards) ownVeto(record *Record) veto {
 	}
 	switch {
 	case !record.rare().deletion.IsZero():
-		return veto{reason: Terminating, detail: "it is already being deleted"}
+		return Veto{Reason: Terminating, Detail: "it is already being deleted"}
 	case traits.protection != unprotected:
-		return veto{reason: Protected, detail: "it " + traits.protection.describe()}
+		return Veto{Reason: Protected, Detail: "it " + traits.protection.describe()}
 	case g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault:
-		return veto{reason: ProtectedNamespace, detail: fmt.Sprintf("the namespace %q is protected", namespace)}
+		return Veto{Reason: ProtectedNamespace, Detail: fmt.Sprintf("the namespace %q is protected", namespace)}
 	case g.Resources.Include(key.Resource):
-		return veto{reason: ProtectedResource, detail: fmt.Sprintf("--protect-resources includes %s", key.Resource)}
+		return Veto{Reason: ProtectedResource, Detail: fmt.Sprintf("--protect-resources includes %s", key.Resource)}
 	case traits.foreignOwner != "":
-		return veto{reason: ForeignOwner, detail: fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner)}
+		return Veto{Reason: ForeignOwner, Detail: fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner)}
 	case traits.unreadable != "":
-		return veto{reason: Unknown, detail: traits.unreadable}
+		return Veto{Reason: Unknown, Detail: traits.unreadable}
 	default:
-		return veto{}
+		return Veto{}
 	}
 }
 

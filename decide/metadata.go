@@ -86,22 +86,18 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 func PolicyRecord(resource *Resource, object *metav1.ObjectMeta, body map[string]any) *Record {
 	record := new(Guards).Record(resource, object)
 	rare := record.rare()
-	rare.meta, rare.body = object, body
+	rare.meta, rare.body, rare.switches = object, body, ReadSwitches(object.Annotations)
 	record.extras = &rare
 	return record
 }
 
 func (g *Guards) protection(object *metav1.ObjectMeta, ttl ttl) protection {
-	protects := func(values map[string]string) bool {
-		value, ok := values[ProtectLabel]
-		return ok && value != "false"
-	}
 	switch {
-	case protects(object.Labels):
+	case isSet(object.Labels, ProtectLabel):
 		return byLabel
 	case slices.ContainsFunc(g.Selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(object.Labels)) }):
 		return bySelector
-	case protects(object.Annotations):
+	case isSet(object.Annotations, ProtectLabel):
 		return byAnnotation
 	case ttl.kind == ttlNever:
 		return byNever

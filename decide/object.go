@@ -16,7 +16,10 @@ type Object struct {
 	// Namespace is nil for a cluster-scoped object, and if the Namespace has not been seen.
 	Namespace *metav1.ObjectMeta
 	Now       time.Time
+	// Source answers lookups. It is nil unless the rule scans.
+	Source Source
 
+	lookedUp                  time.Time // when the oldest lookup began
 	content, namespaceContent map[string]any
 }
 

@@ -52,11 +52,13 @@ type traits struct {
 type extras struct {
 	renewed    time.Time
 	graceEnd   time.Time
+	lookedUp   time.Time // when the oldest lookup began on which a deadline rests
 	deletion   time.Time
 	finalizers []string
 	owners     []metav1.OwnerReference
 	meta       *metav1.ObjectMeta // of a Namespace or a policy
 	body       map[string]any     // of a policy
+	switches   Switches           // of a policy
 }
 
 func (r *Record) rare() extras {
@@ -114,9 +116,9 @@ func (r *Record) Generation() int64 { return r.extras.meta.Generation }
 // Body returns that of a policy. It must not be changed.
 func (r *Record) Body() map[string]any { return r.extras.body }
 
-// SamePolicy reports whether both records are of one generation of one policy. other may be nil.
+// SamePolicy reports whether both records are of one generation of one policy, with the same switches. other may be nil.
 func (r *Record) SamePolicy(other *Record) bool {
-	return other != nil && r.UID() == other.UID() && r.Generation() == other.Generation()
+	return other != nil && r.UID() == other.UID() && r.Generation() == other.Generation() && r.extras.switches == other.extras.switches
 }
 
 // Created returns the object's creationTimestamp.

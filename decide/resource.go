@@ -15,6 +15,7 @@ type Resource struct {
 	schema.GroupVersionResource
 	Kind       string
 	Aliases    []string // the singular and the short names
+	Versions   []string // all that are served, the preferred one too
 	Namespaced bool
 	Custom     bool // not one of Kubernetes' own groups
 }
@@ -81,6 +82,16 @@ func (n ResourceName) AllowsGroup(group string) bool {
 	}
 	version, rest, _ := strings.Cut(n.qualifier, ".")
 	return rest == group && len(version) > 1 && version[0] == 'v' && isDigit(rune(version[1]))
+}
+
+// Named returns the resources that pass the test. Kubernetes' own come before custom ones, as in kubectl: if there
+// are any, they are all that is returned.
+func Named(served []*Resource, test func(*Resource) bool) []*Resource {
+	named := slices.DeleteFunc(slices.Clone(served), func(r *Resource) bool { return !test(r) })
+	if own := slices.DeleteFunc(slices.Clone(named), func(r *Resource) bool { return r.Custom }); len(own) > 0 {
+		return own
+	}
+	return named
 }
 
 // ResourceNames is a list of resources from a flag.

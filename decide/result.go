@@ -51,6 +51,11 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 	}
 	record := g.Record(object.Resource, object.Meta)
 	record.results = results
+	if !object.lookedUp.IsZero() && results.deadline != 0 { // a rule with lookups is evaluated alone
+		rare := record.rare()
+		rare.lookedUp = object.lookedUp
+		record.extras = &rare
+	}
 	return record
 }
 
@@ -78,6 +83,14 @@ func (r *Record) Deferred(now time.Time) *Record {
 	})
 }
 
+// HeldUntil returns the record of one rule that scans, with its result good until another tick.
+func (r *Record) HeldUntil(tick time.Time) *Record {
+	held := *r
+	held.results = new(*r.results)
+	held.results.until = tick.UnixMilli()
+	return &held
+}
+
 // retimed returns a copy with new deadlines for the rules that have a schedule, or r if there are none.
 func (r *Record) retimed(deadline func(*result) time.Time) *Record {
 	retimed, changed := *r, false
@@ -98,7 +111,7 @@ func (r *result) openRun(now time.Time) int64 {
 	switch {
 	case r == nil:
 		return 0
-	case r.until != 0 && r.until <= now.UnixMilli():
+	case r.overtaken(now):
 		return r.until
 	case r.finding.Value().reason == NotYetDue && r.deadline <= now.UnixMilli():
 		return r.deadline
@@ -145,6 +158,18 @@ func (r *Record) RestsOnNamespace() bool {
 	return false
 }
 
+// AwaitsScan reports whether a tick has passed since a rule that scans evaluated the object.
+func (r *Record) AwaitsScan(now time.Time) bool {
+	for each := r.results; each != nil; each = each.next {
+		if each.overtaken(now) {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *result) overtaken(now time.Time) bool { return r.until != 0 && r.until <= now.UnixMilli() }
+
 // Stale reports whether the object must be evaluated again, because a tick has passed or its Namespace has changed.
 func (r *Record) Stale(namespace *Record, now time.Time) bool {
 	for each := r.results; each != nil; each = each.next {
@@ -156,8 +181,7 @@ func (r *Record) Stale(namespace *Record, now time.Time) bool {
 }
 
 func (r *result) stale(namespace *Record, now time.Time) bool {
-	return r.until != 0 && r.until <= now.UnixMilli() ||
-		r.finding.Value().readNamespace && !SameNamespace(r.namespace, namespace.NamespaceMeta())
+	return r.overtaken(now) || r.finding.Value().readNamespace && !SameNamespace(r.namespace, namespace.NamespaceMeta())
 }
 
 // SameNamespace reports whether policies can tell no difference between two values of Record.NamespaceMeta.

@@ -27,6 +27,13 @@ type Rule struct {
 	ReadsBody bool
 	// Scans is set if an outcome can change with time alone, so that it holds only until the next tick.
 	Scans bool
+	// Kyverno is set for Kyverno's formats. They need no right but list and delete, heed Kyverno's filters, and
+	// are not watched at all if they scan.
+	Kyverno bool
+	// Versions holds the resources whose bodies must be read in another version than the preferred. The rule then scans.
+	Versions map[*Resource]string
+	// Notes name the parts of the policy that have no effect.
+	Notes []string
 
 	// Schedule, if not nil, moves each expiry to the tick after it.
 	Schedule Schedule

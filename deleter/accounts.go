@@ -1,12 +1,14 @@
 package deleter
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -131,6 +133,14 @@ func (d *Deleter) Ticked(rule *decide.Rule, at time.Time) {
 			a.tick = at
 		}
 	})
+}
+
+// Unrun returns the first tick of the rule's policy whose run has not ended, or zero.
+func (d *Deleter) Unrun(rule *decide.Rule) (tick time.Time) {
+	if account := d.accounts.of(rule); account != nil {
+		account.with(func() { tick = cmp.Or(account.status.NextRun, &metav1.Time{}).Time })
+	}
+	return tick
 }
 
 // Recount has the policies' counts brought up to date soon.

@@ -24,6 +24,7 @@ func (d *Deleter) deleted(verdict decide.Verdict) {
 	d.config.Metrics.Deleted.WithLabelValues(record.Key().Resource.String(), verdict.Rule.Name).Inc()
 	d.config.Metrics.DeleteLateness.Observe(now.Sub(verdict.Deadline).Seconds())
 	d.record(outcomeDeleted, verdict, now)
+	d.config.Reader.Gone(record)
 }
 
 // alreadyGone is success, but not lapse's deletion. The watch will drop the object; should it not, the 404 came from a
@@ -31,6 +32,7 @@ func (d *Deleter) deleted(verdict decide.Verdict) {
 func (d *Deleter) alreadyGone(verdict decide.Verdict) {
 	d.recordOnce(outcomeGone, verdict)
 	d.retryLater(verdict.Record, 0, true)
+	d.config.Reader.Gone(verdict.Record)
 }
 
 func (d *Deleter) failed(verdict decide.Verdict, err error) {

@@ -29,8 +29,10 @@ const drainTimeout = 5 * time.Second
 type Reader interface {
 	// Records returns the last versions seen. There are none if the object is not tracked.
 	Records(decide.Key) []*decide.Record
-	// Reread is Records for the current version, which it fetches.
+	// Reread is Records for the current version, which it fetches. It repeats the lookups too.
 	Reread(context.Context, *decide.Record) ([]*decide.Record, error)
+	// Gone reports an object that the API server has deleted, or does not have.
+	Gone(*decide.Record)
 	// RereadOwners brings up to date what is known of the object's indirect dependents.
 	RereadOwners(context.Context, *decide.Record)
 	// Defer moves an object from the ticks that have passed to the next.

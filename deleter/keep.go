@@ -22,7 +22,10 @@ func (d *Deleter) keep(verdict decide.Verdict) {
 		d.config.Scheduler.NoLaterThan(key, verdict.Next)
 	}
 	if verdict.Deadline.IsZero() || !verdict.Next.IsZero() && !verdict.Deadline.Before(verdict.Next) {
-		d.ledger.forget(key) // nothing was due
+		// Nothing was due. A scan that is under way may make it due again, and what was reported then still stands.
+		if !record.AwaitsScan(now) {
+			d.ledger.forget(key)
+		}
 		return
 	}
 

@@ -2,6 +2,7 @@ package deleter
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -71,9 +72,21 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 	defer d.lanes.leave(key.Resource)
 	d.config.Reader.RereadOwners(ctx, first.Record)
 	// The waits above can be long, so the verdict that counts comes after them.
-	switch verdict := d.judge(key); {
+	verdict := d.judge(key)
+	var err error
+	if d.outdated(verdict) {
+		_, err = d.config.Reader.Reread(ctx, verdict.Record)
+		verdict = d.judge(key)
+	}
+	switch {
 	case !verdict.Deletes():
 		d.keep(verdict)
+	case apierrors.IsNotFound(err):
+		d.alreadyGone(verdict)
+	case d.outdated(verdict):
+		verdict.Reason, verdict.Detail = decide.Unknown, fmt.Sprintf("it and its lookups cannot be read again within %s; lapse keeps trying", decide.MaxLookupAge)
+		d.recordOnce(outcomeKept, verdict)
+		d.retryLater(verdict.Record, 0, true)
 	case !confirms(verdict, first):
 		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
 	case ctx.Err() == nil:
@@ -81,6 +94,11 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 		return true
 	}
 	return false
+}
+
+// outdated reports whether the verdict would delete on the strength of a lookup that is too old.
+func (d *Deleter) outdated(verdict decide.Verdict) bool {
+	return verdict.Deletes() && verdict.Record.Outdated(d.config.Clock.Now())
 }
 
 // confirms reports whether the fresh verdict deletes what the first did, under the rule whose limits were applied.
@@ -104,8 +122,8 @@ func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) 
 			break
 		}
 		fresh := d.config.Judge.Judge(current, d.config.Clock.Now())
-		if !confirms(fresh, verdict) {
-			// The watch is about to bring this version, which is then judged like any other.
+		if !confirms(fresh, verdict) || d.outdated(fresh) {
+			// The watch is about to bring this version, or the scanner has it now. It is then judged like any other.
 			d.retryLater(verdict.Record, 0, false)
 			return
 		}

@@ -3,14 +3,13 @@ package deleter
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 const (
@@ -54,7 +54,7 @@ func (d *Deleter) reportPolicies(ctx context.Context) {
 		tallies := d.tallyAll(began)
 		pause = max(statusGap/10, tallyShare*clock.Since(began))
 		for _, account := range all {
-			if !d.review(account, standings, tallies) {
+			if !d.review(account, began, standings, tallies) {
 				continue
 			}
 			if now := clock.Now(); !sleep(ctx, clock, bucket.ReserveN(now, 1).DelayFrom(now)) {
@@ -88,23 +88,36 @@ func (d *Deleter) retireSeries(before map[string]*decide.Rule, all []*account) m
 }
 
 // review puts the counts in the account, and reports whether its status needs writing.
-func (d *Deleter) review(a *account, standings map[*decide.Rule]decide.Standing, tallies map[*decide.Rule]*tally) (changed bool) {
+func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule]decide.Standing, tallies map[*decide.Rule]*tally) (changed bool) {
 	a.with(func() {
 		rule := a.policy.Rule
 		standing := standings[rule]
 		if rule != nil && !standing.Complete && standing.Problem == "" {
 			return // the read that is under way ends in another pass
 		}
-		if standing.Complete && !a.tick.IsZero() {
-			a.status.LastRun, a.status.NextRun, a.tick = stamp(a.tick), stamp(rule.Schedule.Next(a.tick)), time.Time{}
-		}
 		counted := cmp.Or(tallies[rule], &tally{})
+		if standing.Complete && !a.tick.IsZero() && a.tick.Before(began) {
+			a.endRun(counted.unfinished || standing.PoliciesStale != "")
+		}
 		counted.fill(&a.status)
 		a.problem = cmp.Or(standing.PoliciesStale, standing.Problem)
 		counted.export(d.config.Metrics, a.policy, a.setReady(d.config.Clock.Now()))
-		changed = !d.config.ReadOnly && !equality.Semantic.DeepEqual(a.status, a.written)
+		changed = !d.config.ReadOnly && !policy.SameStatus(a.policy.Record, a.status, a.written)
 	})
 	return changed
+}
+
+// endRun notes the latest tick as run. For Kyverno's formats the note says where whoever runs the policy next carries
+// on, so it waits for the run's deletions, and a dry run makes none.
+func (a *account) endRun(unfinished bool) {
+	rule := a.policy.Rule
+	if rule.Kyverno && unfinished {
+		return
+	}
+	if !rule.Kyverno || !rule.DryRun {
+		a.status.LastRun = stamp(a.tick)
+	}
+	a.status.NextRun, a.tick = stamp(rule.Schedule.Next(a.tick)), time.Time{}
 }
 
 func (a *account) setReady(now time.Time) bool {
@@ -116,14 +129,19 @@ func (a *account) setReady(now time.Time) bool {
 		ready.Reason, ready.Message = string(decide.LimitReached), a.status.Breaker.Tripped
 	case a.problem != "":
 		ready.Reason, ready.Message = string(decide.Unknown), a.problem
+	case rule.Kyverno && a.status.EvaluationError != "": // their status has no other place for it
+		ready.Reason, ready.Message = string(decide.EvaluationError), a.status.EvaluationError
 	case rule.DryRun:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, string(decide.DryRun), "it reports what it would delete, and deletes nothing"
+	case rule.Scans && rule.Kyverno:
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, reasonActive, "each tick scans its objects, page by page"
 	case rule.Scans:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, reasonActive, "a condition reads the clock, so each tick scans the matched objects"
 	default:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, reasonActive, "it follows the matched objects by watch"
 	}
-	ready.Message = fmt.Sprintf("%.*s", maxMessage, ready.Message)
+	notes := cmp.Or(a.policy.Rule, &decide.Rule{}).Notes
+	ready.Message = fmt.Sprintf("%.*s", maxMessage, strings.Join(append([]string{ready.Message}, notes...), "; "))
 	meta.SetStatusCondition(&a.status.Conditions, ready)
 	return ready.Status == metav1.ConditionTrue
 }
@@ -132,13 +150,13 @@ func (a *account) setReady(now time.Time) bool {
 func (d *Deleter) writeStatus(ctx context.Context, a *account) error {
 	a.writing.Lock()
 	defer a.writing.Unlock()
-	var policy *decide.Record
-	var status v1alpha1.PolicyStatus
+	var record *decide.Record
+	var status, written v1alpha1.PolicyStatus
 	a.with(func() {
 		a.setReady(d.config.Clock.Now())
-		policy, status = a.policy.Record, *a.status.DeepCopy()
+		record, status, written = a.policy.Record, *a.status.DeepCopy(), a.written
 	})
-	err := d.client.replaceStatus(ctx, policy, status)
+	err := d.client.storeStatus(ctx, record, status, written)
 	switch {
 	case err == nil:
 		a.with(func() { a.written = status })
@@ -155,7 +173,9 @@ func (d *Deleter) flushPolicies(ctx context.Context) {
 		var changed bool
 		a.with(func() {
 			a.status.Breaker.Reserved = 0
-			changed = a.status.Deleted != a.written.Deleted || a.status.Failed != a.written.Failed || !equality.Semantic.DeepEqual(a.status.Breaker, a.written.Breaker)
+			lasting := a.written
+			lasting.Deleted, lasting.Failed, lasting.Breaker, lasting.LastRun = a.status.Deleted, a.status.Failed, a.status.Breaker, a.status.LastRun
+			changed = !policy.SameStatus(a.policy.Record, lasting, a.written)
 		})
 		if changed && !d.config.ReadOnly {
 			_ = d.writeStatus(ctx, a) // what is stored errs on the safe side
@@ -163,16 +183,19 @@ func (d *Deleter) flushPolicies(ctx context.Context) {
 	}
 }
 
-func (c *client) replaceStatus(ctx context.Context, policy *decide.Record, status v1alpha1.PolicyStatus) error {
+func (c *client) storeStatus(ctx context.Context, record *decide.Record, status, written v1alpha1.PolicyStatus) error {
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
-	content, err := json.Marshal(status)
+	patches, err := policy.StatusPatches(record, status, written)
 	if err != nil {
 		return err
 	}
-	patch := fmt.Appendf(nil, `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"test","path":"/metadata/generation","value":%d},{"op":"add","path":"/status","value":%s}]`,
-		policy.UID(), policy.Generation(), content)
-	key := policy.Key()
-	_, err = c.dynamic.Resource(key.Resource.GroupVersionResource).Namespace(key.Namespace()).Patch(ctx, key.Name(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+	key := record.Key()
+	for _, patch := range patches {
+		_, err = c.dynamic.Resource(key.Resource.GroupVersionResource).Namespace(key.Namespace()).Patch(ctx, key.Name(), types.JSONPatchType, patch, metav1.PatchOptions{}, "status")
+		if !apierrors.IsInvalid(err) {
+			break
+		}
+	}
 	return err
 }

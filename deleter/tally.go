@@ -18,6 +18,8 @@ type tally struct {
 	eligibleByResource           map[*decide.Resource]int64
 	reasons                      map[string]int64
 	nextDeadline                 time.Time
+	// unfinished is set if some object is due and has had no DELETE yet.
+	unfinished bool
 	// failing is the first by name of the objects with an EvaluationError, so that status does not flap among them.
 	failing decide.Verdict
 }
@@ -29,7 +31,11 @@ func (d *Deleter) tallyAll(now time.Time) map[*decide.Rule]*tally {
 		if tallies[verdict.Rule] == nil {
 			tallies[verdict.Rule] = &tally{eligibleByResource: map[*decide.Resource]int64{}, reasons: map[string]int64{}}
 		}
-		tallies[verdict.Rule].add(verdict)
+		counted := tallies[verdict.Rule]
+		counted.add(verdict)
+		if !counted.unfinished && !verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Brief) {
+			counted.unfinished = !d.ledger.wasSent(verdict.Record)
+		}
 	}
 	for record := range d.config.Reader.Matches(nil) {
 		d.config.Judge.JudgeEach(record, now, count)

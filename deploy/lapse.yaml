@@ -1,5 +1,5 @@
 # Installs lapse with no right to delete anything. Grant those with a ClusterRole like those in examples/roles.
-# Policies also need the CRDs in crds; the TTL label does not.
+# Policies also need the CRDs in crds or, for Kyverno's formats, Kyverno's own or those in crds/kyverno.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -64,6 +64,23 @@ rules:
   - apiGroups: [lapse.dev]
     resources: [expirypolicies/status, clusterexpirypolicies/status]
     verbs: [patch]
+  - apiGroups: [kyverno.io]
+    resources: [cleanuppolicies, clustercleanuppolicies]
+    verbs: [list, watch]
+  - apiGroups: [kyverno.io]
+    resources: [cleanuppolicies/status, clustercleanuppolicies/status]
+    verbs: [patch]
+  - apiGroups: [policies.kyverno.io]
+    resources: [deletingpolicies, namespaceddeletingpolicies, policyexceptions]
+    verbs: [list, watch]
+  - apiGroups: [policies.kyverno.io]
+    resources: [deletingpolicies/status, namespaceddeletingpolicies/status]
+    verbs: [patch]
+  # To honour Kyverno's resourceFilters.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kyverno]
+    verbs: [list, watch]
   # For the webhook: to check the rights of a policy's author, and to publish its certificate.
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -179,3 +196,11 @@ webhooks:
         apiVersions: [v1alpha1]
         operations: [CREATE, UPDATE]
         resources: [expirypolicies, clusterexpirypolicies]
+      - apiGroups: [kyverno.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [cleanuppolicies, clustercleanuppolicies]
+      - apiGroups: [policies.kyverno.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [deletingpolicies, namespaceddeletingpolicies]

@@ -101,6 +101,21 @@ func BenchmarkStartOnManyObjects(b *testing.B) {
 	labelled := func(s *scene) { s.awaitMetric(count, "lapse_objects_tracked") }
 	run("streaming", labelled)
 	run("paged", labelled, "KUBE_FEATURE_WatchListClient=false")
-	s.withPolicies(v1alpha1.ExpiryPolicies).policy("bodies", "match: {resources: [cm], selector: {matchLabels: {app: ci}}}", condition("has(object.data)"), "expire: {after: 999h}")
-	run("also-matched-by-body", func(s *scene) { s.awaitMetric(count, "lapse_policy_objects", `state="matched"`) })
+	bodies := s.withPolicies(v1alpha1.ExpiryPolicies).policy("bodies", "match: {resources: [cm], selector: {matchLabels: {app: ci}}}", condition("has(object.data)"), "expire: {after: 999h}")
+	matched := func(s *scene) { s.awaitMetric(count, "lapse_policy_objects", `state="matched"`) }
+	run("also-matched-by-body", matched)
+	s.remove(bodies)
+
+	// These evaluate every body and delete nothing. The scan is a catch-up run at each start, as a dry run stores no time.
+	s.withKyverno().mayRun(cleanupVersion, "clustercleanuppolicies")
+	for _, policy := range []struct{ name, condition string }{
+		{"kyverno-watched", `{key: "{{ target.data.data }}", operator: Equals, value: gone}`},
+		{"kyverno-scanning", `{key: "{{ target.data.data }}-{{ time_now_utc() }}", operator: Equals, value: gone}`},
+	} {
+		applied := s.missedItsTick(s.apply(manifest(cleanupVersion, "ClusterCleanupPolicy", policy.name,
+			spec(nightly(), "match: {any: [{resources: {kinds: [ConfigMap], selector: {matchLabels: {app: ci}}}}]}", all(policy.condition)),
+			annotation(decide.DryRunAnnotation, "true"))))
+		run(policy.name, matched)
+		s.remove(applied)
+	}
 }

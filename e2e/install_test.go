@@ -34,7 +34,7 @@ func (s *scene) awaitInstalledRight(verb, resource string) {
 }
 
 // startInstalled starts lapse as the manifest's ServiceAccount, with the manifest's webhook in force.
-func (s *scene) startInstalled() {
+func (s *scene) startInstalled(flags ...string) {
 	s.Helper()
 	s.applyFiles("../deploy/crds/*.yaml")
 	s.installManifest()
@@ -43,7 +43,7 @@ func (s *scene) startInstalled() {
 	require.NoError(s, err)
 	s.credentials, err = cluster.Credentials(s.Context(), "lapse", "lapse")
 	require.NoError(s, err)
-	s.start("--discovery-interval=1s", "--webhook-bind-address="+address)
+	s.start(append(flags, "--discovery-interval=1s", "--webhook-bind-address="+address)...)
 	s.awaitWebhook()
 }
 
@@ -59,7 +59,7 @@ func (s *scene) awaitWebhook() {
 func (s *scene) tryPolicy(author client.Client, kind string, fields ...string) error {
 	s.Helper()
 	policy := &unstructured.Unstructured{}
-	require.NoError(s, yaml.Unmarshal([]byte(manifest(policyVersion, kind, "trial", spec(fields...), "namespace: "+s.namespace)), policy))
+	require.NoError(s, yaml.Unmarshal([]byte(manifest(versionOf(kind), kind, "trial", spec(fields...), "namespace: "+s.namespace)), policy))
 	return author.Create(s.Context(), policy, client.DryRunAll)
 }
 

@@ -153,7 +153,7 @@ func (s *scene) yesterdaysConfigMap(name string, metadata ...string) object {
 	return s.backdate(s.configMap(name, metadata...))
 }
 
-// backdate makes a ConfigMap or Namespace a day old. It writes to etcd, since the API server sets creationTimestamp itself.
+// backdate makes a ConfigMap, ReplicaSet or Namespace a day old. It writes to etcd, since the API server sets creationTimestamp itself.
 func (s *scene) backdate(o object) object {
 	s.Helper()
 	o.SetCreationTimestamp(metav1.NewTime(time.Now().Add(-24 * time.Hour)))

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/expiry"
+	"github.com/kube-lapse/lapse/decide/kyverno"
 )
 
 // Specs are written as fields of a YAML flow mapping.
@@ -41,11 +43,17 @@ func clusterPolicyScene(tb testing.TB, resources ...string) *scene {
 func (s *scene) withPolicies(resources ...string) *scene {
 	s.Helper()
 	s.applyFiles("../deploy/crds/*.yaml")
+	return s.mayRun(policyVersion, resources...)
+}
+
+// mayRun gives lapse the rights on kinds of policy, and waits until they are served.
+func (s *scene) mayRun(apiVersion string, resources ...string) *scene {
+	s.Helper()
 	for _, resource := range resources {
-		s.grant("list,watch", resource+".lapse.dev")
-		s.grant("patch", resource+"/status.lapse.dev")
+		s.grant("list,watch", resource+"."+path.Dir(apiVersion))
+		s.grant("patch", resource+"/status."+path.Dir(apiVersion))
 		s.until(resource+" are served", func() bool {
-			return cluster.Clientset.RESTClient().Get().AbsPath("/apis", policyVersion, resource).Do(s.Context()).Error() == nil
+			return cluster.Clientset.RESTClient().Get().AbsPath("/apis", apiVersion, resource).Do(s.Context()).Error() == nil
 		})
 	}
 	return s
@@ -92,11 +100,20 @@ func (s *scene) awaitStatus(policy object, what string, holds func(v1alpha1.Poli
 		}
 	}()
 	s.until(policy.GetName()+" "+what, func() bool {
-		var err error
-		status, err = expiry.Status(s.current(policy).Object)
-		require.NoError(s, err)
+		status = s.statusOf(policy)
 		return status.ObservedGeneration == policy.GetGeneration() && holds(status)
 	})
+	return status
+}
+
+func (s *scene) statusOf(policy object) v1alpha1.PolicyStatus {
+	s.Helper()
+	read := kyverno.Status
+	if policy.GetAPIVersion() == policyVersion {
+		read = expiry.Status
+	}
+	status, err := read(s.current(policy).Object)
+	require.NoError(s, err)
 	return status
 }
 

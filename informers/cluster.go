@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -51,10 +52,12 @@ type Config struct {
 	// Calls come one at a time.
 	Rules             func(policies []*decide.Record, view View) []*decide.Rule
 	DiscoveryInterval time.Duration
-	Sink              Sink
-	Clock             clock.WithDelayedExecution
-	Metrics           *metrics.Metrics
-	Log               *slog.Logger
+	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
+	KyvernoConfig types.NamespacedName
+	Sink          Sink
+	Clock         clock.WithDelayedExecution
+	Metrics       *metrics.Metrics
+	Log           *slog.Logger
 }
 
 // Cluster is lapse's view of the cluster. It is safe for concurrent use.
@@ -65,6 +68,7 @@ type Cluster struct {
 	discovery   *discovery.DiscoveryClient
 	rights      *rights
 	protections *protections
+	lookups     *lookups
 	notices     *notices
 
 	layout       atomic.Pointer[layout]
@@ -100,7 +104,7 @@ func New(config Config) (*Cluster, error) {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	c.rights = &rights{client: reviews}
-	c.protections = newProtections(c)
+	c.protections, c.lookups = newProtections(c), newLookups(c)
 	c.layout.Store(&layout{catalog: &catalog{}})
 	return c, nil
 }
@@ -127,8 +131,8 @@ func (c *Cluster) Records(key decide.Key) (records []*decide.Record) {
 			records = append(records, record)
 		}
 	}
-	for matcher := range current.matchersOf(key) {
-		if record := matcher.table.record(key); record != nil {
+	for table := range current.tablesOf(key) {
+		if record := table.record(key); record != nil {
 			records = append(records, record)
 		}
 	}
@@ -139,7 +143,12 @@ func (c *Cluster) Records(key decide.Key) (records []*decide.Record) {
 // That is one record, or none if the policies no longer match it.
 func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.Record, error) {
 	key, rules := known.Key(), slices.Collect(known.Rules())
-	read, err := c.source(area{key.Resource, key.Namespace()}, readBodies(rules)).get(ctx, key.Name())
+	for s := range c.layout.Load().scannersOf(key) {
+		if slices.Contains(rules, s.rule) {
+			return s.reread(ctx, key)
+		}
+	}
+	read, err := c.fetch(ctx, key, rules...)
 	if err != nil {
 		return nil, err
 	}
@@ -147,7 +156,7 @@ func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.R
 	if !known.FromPolicies() {
 		return []*decide.Record{c.config.Guards.Following(known, c.config.Guards.Record(key.Resource, read.meta), now)}, nil
 	}
-	record := c.evaluate(key.Resource, read, rules)
+	record := c.evaluate(key.Resource, read, rules, nil)
 	if record == nil {
 		return nil, nil
 	}
@@ -156,8 +165,15 @@ func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.R
 
 // Defer moves an object that a guard has kept from the ticks that have passed to the next.
 func (c *Cluster) Defer(key decide.Key) {
-	for matcher := range c.layout.Load().matchersOf(key) {
-		matcher.postpone(key)
+	for table := range c.layout.Load().tablesOf(key) {
+		table.postpone(key, c.config.Clock.Now())
+	}
+}
+
+// Gone drops an object that has been deleted from the tables that no watch would take it out of.
+func (c *Cluster) Gone(record *decide.Record) {
+	for s := range c.layout.Load().scannersOf(record.Key()) {
+		s.drop(record)
 	}
 }
 
@@ -176,7 +192,10 @@ func (c *Cluster) Facts(record *decide.Record) decide.Facts {
 	var facts decide.Facts
 	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
 	if grant := current.grantFor(key); grant != nil {
-		facts.Synced, facts.MissingRight = grant.armed.Load(), grant.missingRight
+		// Only a scanner's objects are known without the right to watch, and they do not need it.
+		if facts.Synced = grant.armed.Load(); !grant.verbs.has(verbsForKyverno) {
+			facts.MissingRight = grant.missingRight
+		}
 	}
 	facts.NamespacesStale = current.namespacesStale()
 	if key.Resource.IsNamespaces() || key.Resource.IsDefinitions() {

@@ -13,7 +13,9 @@ func (c *Cluster) newConsumer(w *watcher) consumer {
 	case w.purpose == forDefinitions:
 		return definitionConsumer{watcher: w}
 	case w.purpose == forPolicies:
-		return policyConsumer{cluster: c}
+		return policyConsumer{watcher: w}
+	case w.purpose == forFilters:
+		return &filterConsumer{watcher: w}
 	case w.purpose == forExpiry && !w.listOnce && c.config.Scope.HasResource(w.resource):
 		name := w.resource.String()
 		return &expiryConsumer{
@@ -27,11 +29,10 @@ func (c *Cluster) newConsumer(w *watcher) consumer {
 	}
 }
 
-// passive is the consumer that keeps everything and does nothing.
+// passive is embedded by the consumers that keep everything and ignore most events.
 type passive struct{}
 
 func (passive) admits(*decide.Record) bool { return true }
-func (passive) remove(*decide.Record)      {}
 func (passive) listed()                    {}
 func (passive) ended()                     {}
 func (passive) stopped()                   {}
@@ -53,9 +54,19 @@ func (n namespaceConsumer) put(previous, _, current *decide.Record) {
 		}
 	}
 	if previous == nil {
+		n.cueFilters(current)
 		n.cluster.config.Sink.Reconsider(decide.Unknown, name)
 	} else if previous.CoversContents() != current.CoversContents() {
 		n.cluster.config.Sink.Reconsider(decide.Protected, name)
+	}
+}
+
+func (n namespaceConsumer) remove(record *decide.Record) { n.cueFilters(record) }
+
+// cueFilters has the watch on Kyverno's ConfigMap come and go with its Namespace.
+func (n namespaceConsumer) cueFilters(record *decide.Record) {
+	if record.Key().Name() == n.cluster.config.KyvernoConfig.Namespace {
+		n.cluster.refreshSoon.send()
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,7 +38,7 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 		expirable:    map[*decide.Resource]bool{},
 		failedGroups: map[string]bool{},
 	}
-	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, c.discovery)
+	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, c.discovery)
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
 		return nil, fmt.Errorf("discovering resources: %w", err)
@@ -50,14 +51,8 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 			next.add(resource, previous.expirable[resource])
 		}
 	}
-	for _, list := range lists {
-		version, err := schema.ParseGroupVersion(list.GroupVersion)
-		if err != nil {
-			return nil, fmt.Errorf("discovering resources: %w", err)
-		}
-		for _, served := range list.APIResources {
-			next.addServed(version, served, previous)
-		}
+	for name, versions := range servedVersions(groups, lists) {
+		next.addServed(name, versions, previous)
 	}
 	// The client reads a 404 from /api as "no core group". Believing that would end every protection.
 	if next.resources[namespacesResource()] == nil {
@@ -68,17 +63,42 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 
 func namespacesResource() schema.GroupResource { return schema.GroupResource{Resource: "namespaces"} }
 
-func (c *catalog) addServed(version schema.GroupVersion, served metav1.APIResource, previous *catalog) {
-	name := version.WithResource(served.Name)
-	if c.resources[name.GroupResource()] != nil {
+// servedVersions returns each resource in each of its versions, with the group's preferred version first.
+func servedVersions(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) map[schema.GroupResource][]metav1.APIResource {
+	byVersion := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		byVersion[list.GroupVersion] = list.APIResources
+	}
+	all := map[schema.GroupResource][]metav1.APIResource{}
+	for _, group := range groups {
+		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+			for _, served := range byVersion[version.GroupVersion] {
+				if name := (schema.GroupResource{Group: group.Name, Resource: served.Name}); !strings.Contains(served.Name, "/") {
+					served.Version = version.Version
+					all[name] = append(all[name], served)
+				}
+			}
+			delete(byVersion, version.GroupVersion)
+		}
+	}
+	return all
+}
+
+func (c *catalog) addServed(name schema.GroupResource, inEachVersion []metav1.APIResource, previous *catalog) {
+	if c.resources[name] != nil {
 		return
 	}
-	resource := previous.resources[name.GroupResource()]
-	if resource == nil || resource.Version != name.Version || resource.Kind != served.Kind || resource.Namespaced != served.Namespaced {
+	var versions []string
+	for _, served := range inEachVersion {
+		versions = append(versions, served.Version)
+	}
+	served, resource := inEachVersion[0], previous.resources[name]
+	if resource == nil || !slices.Equal(resource.Versions, versions) || resource.Kind != served.Kind || resource.Namespaced != served.Namespaced {
 		resource = &decide.Resource{
-			GroupVersionResource: name,
+			GroupVersionResource: name.WithVersion(served.Version),
 			Kind:                 served.Kind,
 			Aliases:              append(served.ShortNames, served.SingularName),
+			Versions:             versions,
 			Namespaced:           served.Namespaced,
 			Custom:               !scheme.Scheme.IsGroupRegistered(name.Group),
 		}

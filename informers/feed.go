@@ -53,7 +53,7 @@ type feed struct {
 func newFeed(ctx context.Context, w *watcher, cancel context.CancelCauseFunc) *feed {
 	f := &feed{
 		watcher:      w,
-		client:       w.cluster.source(w.area, w.readsBodies()),
+		client:       w.cluster.source(w.area, w.readsBodies()).only(w.name),
 		ctx:          ctx,
 		cancel:       cancel,
 		known:        w.store.Load() != nil,
@@ -215,10 +215,10 @@ func (f *feed) translate(change watch.EventType, read item, listing bool) (event
 func (f *feed) reduce(read item, labelMayBeNew bool) *decide.Record {
 	w, config := f.watcher, &f.watcher.cluster.config
 	switch w.purpose {
-	case forPolicies:
+	case forPolicies, forFilters:
 		return decide.PolicyRecord(w.resource, read.meta, read.body)
 	case forMatching:
-		if record := w.cluster.evaluate(w.resource, read, w.plan.rules); record != nil {
+		if record := w.cluster.evaluate(w.resource, read, w.plan.rules, nil); record != nil {
 			return record
 		}
 	}

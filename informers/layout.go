@@ -18,8 +18,9 @@ const (
 	forProtection                 // objects that a protection label picks
 	forNamespaces                 // all Namespaces
 	forDefinitions                // all CRDs, as a cue to look for new resources
-	forPolicies                   // all policies of one kind
+	forPolicies                   // all policies of one kind, or all exceptions to them
 	forMatching                   // the objects that policies may match
+	forFilters                    // Kyverno's ConfigMap
 )
 
 // watchKey identifies a watch. A watch runs for as long as its key is wanted.
@@ -27,13 +28,14 @@ type watchKey struct {
 	area
 	purpose  purpose
 	selector string
+	name     string // of its one object, for filters
 	// listOnce is for an area that lapse may list but not watch. It yields protections, and never deadlines.
 	listOnce bool
 	plan     *plan // for matching
 }
 
 func (k watchKey) readsBodies() bool {
-	return k.purpose == forPolicies || k.purpose == forMatching && readBodies(k.plan.rules)
+	return k.purpose == forPolicies || k.purpose == forFilters || k.purpose == forMatching && readBodies(k.plan.rules)
 }
 
 // guards reports whether the watch can reveal protected dependents.
@@ -58,6 +60,10 @@ type layout struct {
 	blindGroups []string
 	rules       map[*decide.Rule]*placement
 	matchers    map[area]*matcher
+	scanners    map[area][]*scanner
+	filters     *filterConsumer // nil unless Kyverno's Namespace exists
+	// exceptions holds the watches on PolicyExceptions, each with the count of its changes that the rules take in.
+	exceptions map[*watcher]int64
 }
 
 // tracker returns the watch that would hold the object's record.
@@ -67,14 +73,37 @@ func (l *layout) tracker(key decide.Key) *watcher {
 	})
 }
 
-// matchersOf yields the matchers whose tables could hold the object: that of the whole cluster, and that of its namespace.
-func (l *layout) matchersOf(key decide.Key) iter.Seq[*matcher] {
-	return func(yield func(*matcher) bool) {
-		if m := l.matchers[area{resource: key.Resource}]; m != nil && !yield(m) {
-			return
+// areasOf yields those that hold the object: the whole cluster, and its namespace.
+func areasOf(key decide.Key) iter.Seq[area] {
+	return func(yield func(area) bool) {
+		_ = yield(area{resource: key.Resource}) && key.Resource.Namespaced && yield(area{key.Resource, key.Namespace()})
+	}
+}
+
+func (l *layout) scannersOf(key decide.Key) iter.Seq[*scanner] {
+	return func(yield func(*scanner) bool) {
+		for where := range areasOf(key) {
+			for _, s := range l.scanners[where] {
+				if !yield(s) {
+					return
+				}
+			}
 		}
-		if m := l.matchers[area{key.Resource, key.Namespace()}]; m != nil && key.Resource.Namespaced {
-			yield(m)
+	}
+}
+
+// tablesOf yields the tables that could hold the object.
+func (l *layout) tablesOf(key decide.Key) iter.Seq[*table] {
+	return func(yield func(*table) bool) {
+		for where := range areasOf(key) {
+			if m := l.matchers[where]; m != nil && !yield(m.records()) {
+				return
+			}
+		}
+		for s := range l.scannersOf(key) {
+			if !yield(s.table) {
+				return
+			}
 		}
 	}
 }

@@ -1,40 +1,19 @@
 package informers
 
 import (
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
 )
 
-// table holds the records that policies have matched in one area. It outlasts changes of plan, so that the other
-// policies keep their deadlines while the objects are listed for a new one.
-//
-// The informer's store cannot serve: a record here is replaced when its Namespace changes or a tick passes, with no
-// new version of the object.
-type table struct {
-	mu          sync.RWMutex // also guards the matchers
-	current     *matcher     // the only one that may write
-	byNamespace map[string]map[string]*decide.Record
+// watchedTable outlasts changes of plan, so that the other policies keep their deadlines while the objects are listed
+// for a new one.
+type watchedTable struct {
+	*table
+	current *matcher // the only one that may write
 	// blindSince holds the rules for which no list has been delivered since that time.
 	blindSince map[*decide.Rule]time.Time
-}
-
-func (t *table) record(key decide.Key) *decide.Record {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return t.byNamespace[key.Namespace()][key.Path]
-}
-
-func (t *table) all() (records []*decide.Record) {
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	for _, inNamespace := range t.byNamespace {
-		records = slices.AppendSeq(records, maps.Values(inNamespace))
-	}
-	return records
 }
 
 // matcher is the consumer of one plan's watch.
@@ -42,7 +21,7 @@ type matcher struct {
 	cluster    *Cluster
 	watcher    *watcher
 	plan       *plan
-	table      *table
+	table      *watchedTable
 	rereadSoon signal
 
 	hasList     bool
@@ -54,7 +33,7 @@ type matcher struct {
 
 // newMatcher takes over the table of the area's previous matcher, which may be nil.
 func (c *Cluster) newMatcher(where area, next *plan, previous *matcher) *matcher {
-	m := &matcher{cluster: c, plan: next, table: &table{byNamespace: map[string]map[string]*decide.Record{}}, rereadSoon: newSignal(), dirty: map[string]bool{}}
+	m := &matcher{cluster: c, plan: next, table: &watchedTable{table: newTable()}, rereadSoon: newSignal(), dirty: map[string]bool{}}
 	m.watcher = c.newWatcher(watchKey{area: where, purpose: forMatching, selector: next.selector(), plan: next})
 	m.watcher.consumer = m
 	if previous != nil {
@@ -76,11 +55,11 @@ func (c *Cluster) newMatcher(where area, next *plan, previous *matcher) *matcher
 	return m
 }
 
-// evaluate returns nil for an object that none of the rules concerns.
-func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide.Rule) *decide.Record {
+// evaluate returns nil for an object that none of the rules concerns. Only a scanner has a source.
+func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide.Rule, source decide.Source) *decide.Record {
 	return c.config.Guards.Evaluate(&decide.Object{
 		Resource: resource, Meta: read.meta, Body: read.body,
-		Namespace: c.Namespace(read.meta.Namespace).NamespaceMeta(), Now: c.config.Clock.Now(),
+		Namespace: c.Namespace(read.meta.Namespace).NamespaceMeta(), Now: c.config.Clock.Now(), Source: source,
 	}, rules)
 }
 
@@ -90,15 +69,12 @@ func (m *matcher) admits(record *decide.Record) bool {
 
 // change runs edit under the lock, unless the matcher has been replaced, and then reports the keys that it returns.
 func (m *matcher) change(edit func() []decide.Key) {
-	var keys []decide.Key
-	m.table.mu.Lock()
-	if m.table.current == m {
-		keys = edit()
-	}
-	m.table.mu.Unlock()
-	for _, key := range keys {
-		m.cluster.config.Sink.Rematched(key)
-	}
+	m.table.edit(m.cluster.config.Sink, func() []decide.Key {
+		if m.table.current != m {
+			return nil
+		}
+		return edit()
+	})
 }
 
 func (m *matcher) put(_, _, current *decide.Record) {
@@ -122,29 +98,14 @@ func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 }
 
 func (m *matcher) remove(record *decide.Record) {
-	m.change(func() []decide.Key { return m.removeLocked(record.Key()) })
-}
-
-func (m *matcher) removeLocked(key decide.Key) []decide.Key {
-	if m.table.byNamespace[key.Namespace()][key.Path] == nil {
-		return nil
-	}
-	deleteNested(m.table.byNamespace, key.Namespace(), key.Path)
-	return []decide.Key{key}
+	m.change(func() []decide.Key { return m.table.removeLocked(record.Key()) })
 }
 
 func (m *matcher) listed() {
-	m.change(func() (dropped []decide.Key) {
-		for _, records := range m.table.byNamespace {
-			for path, record := range records {
-				if m.watcher.record(path) == nil {
-					dropped = append(dropped, m.removeLocked(record.Key())...)
-				}
-			}
-		}
+	m.change(func() []decide.Key {
 		m.hasList = true
 		clear(m.table.blindSince)
-		return dropped
+		return m.table.removeFuncLocked(func(record *decide.Record) bool { return m.watcher.record(record.Key().Path) == nil })
 	})
 	m.rereadSoon.send()
 }
@@ -163,16 +124,8 @@ func (m *matcher) ended() {
 
 func (m *matcher) stopped() {}
 
-// postpone moves the object from the ticks that have passed to the next.
-func (m *matcher) postpone(key decide.Key) {
-	m.table.mu.Lock()
-	defer m.table.mu.Unlock()
-	if records := m.table.byNamespace[key.Namespace()]; records[key.Path] != nil {
-		records[key.Path] = records[key.Path].Deferred(m.cluster.config.Clock.Now())
-	}
-}
+func (m *matcher) records() *table { return m.table.table }
 
-// standing reports whether every object has been evaluated and, if a failure is the cause of a no, which.
 func (m *matcher) standing() (complete bool, problem string) {
 	m.table.mu.RLock()
 	defer m.table.mu.RUnlock()

@@ -16,6 +16,8 @@ type View struct {
 	Resources []*decide.Resource
 	// Missing returns the rights that lapse lacks to run the rule.
 	Missing func(*decide.Rule) decide.Rights
+	// MayWatch reports whether lapse may watch all of the rule's objects.
+	MayWatch func(*decide.Rule) bool
 }
 
 // plan is the work of one watch on behalf of policies. All rules on an area share it. It is immutable.
@@ -26,7 +28,16 @@ type plan struct {
 // placement is where a rule runs.
 type placement struct {
 	policies *watcher // the watch that would show a change to its policy
-	matchers []*matcher
+	readers  []reader
+}
+
+// reader keeps the results of rules in one area: a matcher or a scanner.
+type reader interface {
+	records() *table
+	// rescan follows each tick of a rule that scans.
+	rescan()
+	// standing reports whether every object has been evaluated and, if a failure is the cause of a no, which.
+	standing() (complete bool, problem string)
 }
 
 // areasOf returns where the rule's objects are watched. A namespaced policy is never shown anything else.
@@ -44,12 +55,19 @@ func (s Scope) areasOf(rule *decide.Rule) (areas []area) {
 	return areas
 }
 
-func (s Scope) missingRights(rule *decide.Rule, granted func(area) verbs) (missing decide.Rights) {
+func verbsFor(rule *decide.Rule) verbs {
+	if rule.Kyverno {
+		return verbsForKyverno
+	}
+	return verbsForPolicies
+}
+
+func (s Scope) missingRights(rule *decide.Rule, needed verbs, granted func(area) verbs) (missing decide.Rights) {
 	for _, where := range s.areasOf(rule) {
 		if len(s.Namespaces) == 0 {
 			where.namespace = "" // as for labels, Roles count only in the namespaces of the scope
 		}
-		if lacking := verbsForPolicies &^ granted(where); lacking != 0 {
+		if lacking := needed &^ granted(where); lacking != 0 {
 			missing = append(missing, decide.Right{Verbs: lacking.names(), Resource: where.resource, Namespace: where.namespace})
 		}
 	}
@@ -71,9 +89,9 @@ func (c *Cluster) Resources(ctx context.Context) ([]*decide.Resource, error) {
 
 // Missing asks the API server for what View.Missing would say now.
 func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decide.Rights, err error) {
-	missing = c.config.Scope.missingRights(rule, func(where area) (granted verbs) {
+	missing = c.config.Scope.missingRights(rule, verbsFor(rule), func(where area) (granted verbs) {
 		if err == nil {
-			granted, err = c.rights.review(ctx, where, verbsForPolicies)
+			granted, err = c.rights.review(ctx, where, verbsFor(rule))
 		}
 		return granted
 	})
@@ -83,20 +101,27 @@ func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decid
 // placeRules has the policies turned into rules, and adds to the next layout the watches that these need.
 // A watch whose rules are unchanged goes on; any other lists again, to evaluate the new ones.
 func (c *Cluster) placeRules(previous, next *layout) {
+	granted := func(where area) verbs { return next.grants[where].verbs }
+	next.countExceptions()
 	rules := c.config.Rules(next.policies(), View{
 		Resources: next.catalog.expirableResources(),
 		Missing: func(rule *decide.Rule) decide.Rights {
-			return c.config.Scope.missingRights(rule, func(where area) verbs { return next.grants[where].verbs })
+			return c.config.Scope.missingRights(rule, verbsFor(rule), granted)
 		},
+		MayWatch: func(rule *decide.Rule) bool { return c.config.Scope.missingRights(rule, verbWatch, granted) == nil },
 	})
-	next.rules, next.matchers = map[*decide.Rule]*placement{}, map[area]*matcher{}
+	next.rules, next.matchers, next.scanners = map[*decide.Rule]*placement{}, map[area]*matcher{}, map[area][]*scanner{}
 	byArea := map[area][]*decide.Rule{}
 	for _, rule := range rules {
 		next.rules[rule] = &placement{policies: inArea(rule.Policy.Key(), func(where area) *watcher {
 			return next.watchers[watchKey{area: where, purpose: forPolicies}]
 		})}
 		for _, where := range c.config.Scope.areasOf(rule) {
-			byArea[where] = append(byArea[where], rule)
+			if rule.Kyverno && rule.Scans {
+				c.placeScanner(previous, next, where, rule)
+			} else {
+				byArea[where] = append(byArea[where], rule)
+			}
 		}
 	}
 	for where, rules := range byArea {
@@ -106,19 +131,25 @@ func (c *Cluster) placeRules(previous, next *layout) {
 		}
 		next.matchers[where], next.watchers[m.watcher.watchKey] = m, m.watcher
 		for _, rule := range rules {
-			next.rules[rule].matchers = append(next.rules[rule].matchers, m)
+			next.rules[rule].readers = append(next.rules[rule].readers, m)
 		}
 	}
 }
 
-// selector returns the requirements that all the rules have in common.
-func (p *plan) selector() string {
-	common, _ := p.rules[0].Selector.Requirements()
-	for _, rule := range p.rules[1:] {
-		own, _ := rule.Selector.Requirements()
-		common = slices.DeleteFunc(slices.Clone(common), func(r labels.Requirement) bool { return !slices.ContainsFunc(own, r.Equal) })
+func (c *Cluster) placeScanner(previous, next *layout, where area, rule *decide.Rule) {
+	s := c.newScanner(where, rule)
+	if i := slices.IndexFunc(previous.scanners[where], func(s *scanner) bool { return s.rule == rule }); i >= 0 {
+		s = previous.scanners[where][i]
 	}
-	return labels.NewSelector().Add(common...).String()
+	next.scanners[where], next.rules[rule].readers = append(next.scanners[where], s), append(next.rules[rule].readers, s)
+}
+
+func (p *plan) selector() string {
+	var selectors []labels.Selector
+	for _, rule := range p.rules {
+		selectors = append(selectors, rule.Selector)
+	}
+	return decide.CommonSelector(selectors).String()
 }
 
 func readBodies(rules []*decide.Rule) bool {

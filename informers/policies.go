@@ -7,33 +7,55 @@ import (
 	"strings"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/kyverno"
 )
 
-func isPolicies(resource *decide.Resource) bool {
-	return resource.Group == v1alpha1.Group && (resource.Resource == v1alpha1.ExpiryPolicies || resource.Resource == v1alpha1.ClusterExpiryPolicies)
-}
-
-// policyConsumer asks for a refresh when a policy changes. The old rule need not wait for that: InForce reads the store.
+// policyConsumer asks for a refresh when a policy or an exception changes. The old rule need not wait for that: InForce
+// reads the store, and Standing the count of changes.
 type policyConsumer struct {
 	passive
-	cluster *Cluster
+	watcher *watcher
 }
 
 func (p policyConsumer) admits(record *decide.Record) bool {
-	return !record.Key().Resource.Namespaced || p.cluster.config.Scope.hasNamespaceOf(record.Key())
+	key := record.Key()
+	return !key.Resource.Namespaced || p.watcher.cluster.config.Scope.hasNamespaceOf(key) || kyverno.IsExceptions(key.Resource.GroupResource())
 }
 
 func (p policyConsumer) put(previous, _, current *decide.Record) {
 	if !current.SamePolicy(previous) {
-		p.cluster.refreshSoon.send()
+		p.listed()
 	}
 }
 
-func (p policyConsumer) remove(*decide.Record) { p.cluster.refreshSoon.send() }
-func (p policyConsumer) listed()               { p.cluster.refreshSoon.send() }
+func (p policyConsumer) remove(*decide.Record) { p.listed() }
 
-// policies returns the last known policies, in a steady order.
+func (p policyConsumer) listed() {
+	p.watcher.changes.Add(1)
+	p.watcher.cluster.refreshSoon.send()
+}
+
+// countExceptions comes before policies, so that a change in between counts as not taken in.
+func (l *layout) countExceptions() {
+	l.exceptions = map[*watcher]int64{}
+	for key, w := range l.watchers {
+		if key.purpose == forPolicies && kyverno.IsExceptions(key.resource.GroupResource()) {
+			l.exceptions[w] = w.changes.Load()
+		}
+	}
+}
+
+// exceptionsStale says why the rules might lack an exception.
+func (l *layout) exceptionsStale() (problem string) {
+	for w, counted := range l.exceptions {
+		if problem = cmp.Or(problem, w.problem()); w.changes.Load() != counted {
+			problem = cmp.Or(problem, "the PolicyExceptions have changed, and are being read")
+		}
+	}
+	return problem
+}
+
+// policies returns the last known policies and exceptions, in a steady order.
 func (l *layout) policies() []*decide.Record {
 	var policies []*decide.Record
 	for key, w := range l.watchers {
@@ -55,13 +77,20 @@ func (c *Cluster) InForce(rule *decide.Rule) bool {
 
 // Standing implements decide.Lookup.
 func (c *Cluster) Standing(rule *decide.Rule) decide.Standing {
-	placed := c.layout.Load().rules[rule]
+	current := c.layout.Load()
+	placed := current.rules[rule]
 	if placed == nil {
 		return decide.Standing{}
 	}
 	standing := decide.Standing{PoliciesStale: placed.policies.problem(), Complete: true}
-	for _, matcher := range placed.matchers {
-		complete, problem := matcher.standing()
+	if kyverno.HeedsExceptions(rule.Policy.Key().Resource) {
+		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.exceptionsStale())
+	}
+	if rule.Kyverno {
+		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.filtersProblem())
+	}
+	for _, reader := range placed.readers {
+		complete, problem := reader.standing()
 		standing.Complete, standing.Problem = standing.Complete && complete, cmp.Or(standing.Problem, problem)
 	}
 	return standing
@@ -70,11 +99,16 @@ func (c *Cluster) Standing(rule *decide.Rule) decide.Standing {
 // Matches yields the records that may have a result of the rule or, if that is nil, of any policy.
 func (c *Cluster) Matches(rule *decide.Rule) iter.Seq[*decide.Record] {
 	return func(yield func(*decide.Record) bool) {
-		for _, matcher := range c.layout.Load().matchers {
-			if rule != nil && !slices.Contains(matcher.plan.rules, rule) {
-				continue
+		tables := map[*table]bool{}
+		for each, placed := range c.layout.Load().rules {
+			for _, reader := range placed.readers {
+				if rule == nil || rule == each {
+					tables[reader.records()] = true
+				}
 			}
-			for _, record := range matcher.table.all() {
+		}
+		for table := range tables {
+			for _, record := range table.all() {
 				if !yield(record) {
 					return
 				}
@@ -86,8 +120,8 @@ func (c *Cluster) Matches(rule *decide.Rule) iter.Seq[*decide.Record] {
 // Rescan has the objects of a rule that scans evaluated again, now that a tick has passed. It does not wait for that.
 func (c *Cluster) Rescan(rule *decide.Rule) {
 	if placed := c.layout.Load().rules[rule]; placed != nil {
-		for _, matcher := range placed.matchers {
-			matcher.rereadAll()
+		for _, reader := range placed.readers {
+			reader.rescan()
 		}
 	}
 }

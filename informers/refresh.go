@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/kyverno"
+	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 const (
@@ -93,7 +95,7 @@ func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
 			next.blindGroups = append(next.blindGroups, group)
 		}
 	}
-	c.install(ctx, previous, next, c.wantedWatches(granted))
+	c.install(ctx, previous, next, append(c.wantedWatches(granted), c.filterWatches(previous, next)...))
 	return nil
 }
 
@@ -143,11 +145,30 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 			wanted = append(wanted, watchKey{area: where, purpose: forNamespaces})
 		case where.resource.IsDefinitions():
 			wanted = append(wanted, watchKey{area: where, purpose: forDefinitions})
-		case isPolicies(where.resource):
+		case policy.Is(where.resource.GroupResource()) || kyverno.IsExceptions(where.resource.GroupResource()):
 			wanted = append(wanted, watchKey{area: where, purpose: forPolicies})
 		}
 	}
 	return wanted
+}
+
+// runner is a watcher or a scanner. It runs for as long as each layout has it.
+type runner interface {
+	start(context.Context)
+	stop()
+}
+
+func (l *layout) runners() map[runner]bool {
+	all := map[runner]bool{}
+	for _, w := range l.watchers {
+		all[w] = true
+	}
+	for _, scanners := range l.scanners {
+		for _, s := range scanners {
+			all[s] = true
+		}
+	}
+	return all
 }
 
 // install publishes the next layout, and then starts and stops watches to match it.
@@ -159,18 +180,21 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 		}
 		if key.purpose == forNamespaces {
 			next.namespaces = next.watchers[key]
+		} else if filters, ok := next.watchers[key].consumer.(*filterConsumer); ok {
+			next.filters = filters
 		}
 	}
 	c.placeRules(previous, next)
 	c.layout.Store(next)
-	for key, w := range next.watchers {
-		if previous.watchers[key] == nil {
-			w.start(ctx)
+	before, after := previous.runners(), next.runners()
+	for each := range after {
+		if !before[each] {
+			each.start(ctx)
 		}
 	}
-	for key, w := range previous.watchers {
-		if next.watchers[key] == nil {
-			w.stop()
+	for each := range before {
+		if !after[each] {
+			each.stop()
 		}
 	}
 	for rule := range previous.rules {
@@ -179,7 +203,7 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 			break
 		}
 	}
-	if !maps.Equal(previous.matchers, next.matchers) {
+	if !maps.Equal(before, after) || !maps.Equal(previous.exceptions, next.exceptions) {
 		c.statusDirty.send()
 	}
 	if !maps.Equal(previous.grants, next.grants) || !slices.Equal(previous.blindGroups, next.blindGroups) ||

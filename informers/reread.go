@@ -33,7 +33,7 @@ func (m *matcher) markDirtyLocked(namespace string) {
 	m.rereadSoon.send()
 }
 
-func (m *matcher) rereadAll() {
+func (m *matcher) rescan() {
 	m.table.mu.Lock()
 	defer m.table.mu.Unlock()
 	m.allDirty = true
@@ -108,7 +108,7 @@ func (m *matcher) reread(ctx context.Context, namespaces []string) error {
 // refresh replaces a record only with one of the same version, so that the watch alone decides which version is the
 // latest. If the list has a newer one, the watch is about to bring it.
 func (m *matcher) refresh(read item) {
-	record := m.cluster.evaluate(m.watcher.resource, read, m.plan.rules)
+	record := m.cluster.evaluate(m.watcher.resource, read, m.plan.rules, nil)
 	if record == nil {
 		return
 	}

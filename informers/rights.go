@@ -34,6 +34,7 @@ const (
 	verbsToRead      = verbList | verbWatch
 	verbsToExpire    = verbsToRead | verbDelete
 	verbsForPolicies = verbsToExpire | verbGet
+	verbsForKyverno  = verbList | verbDelete
 )
 
 func (v verbs) has(wanted verbs) bool { return v&wanted == wanted }

@@ -1,16 +1,21 @@
 package informers
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+
+	"github.com/kube-lapse/lapse/decide"
 )
 
 // A page is all that is ever in memory of a list's objects.
@@ -31,11 +36,11 @@ func asItem(object runtime.Object) (item, bool) {
 	case *metav1.PartialObjectMetadata:
 		return item{meta: &object.ObjectMeta}, true
 	case *unstructured.Unstructured:
-		fields, _ := object.Object["metadata"].(map[string]any)
-		fields = maps.Clone(fields)
-		delete(fields, "managedFields") // most of the work, and no guard reads it
+		content, _ := object.Object["metadata"].(map[string]any)
+		content = maps.Clone(content)
+		delete(content, "managedFields") // most of the work, and no guard reads it
 		read := &metav1.ObjectMeta{}
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(fields, read) != nil {
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(content, read) != nil {
 			// Half-read labels could hide a protection. Without a UID, the object is kept as Unknown.
 			read = &metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}
 		}
@@ -49,6 +54,15 @@ func asItem(object runtime.Object) (item, bool) {
 type source struct {
 	metadata metadata.ResourceInterface
 	bodies   dynamic.ResourceInterface // used instead, if not nil
+	fields   string
+}
+
+// only narrows lists and watches to one name, unless that is empty.
+func (s source) only(name string) source {
+	if name != "" {
+		s.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
+	}
+	return s
 }
 
 func (c *Cluster) source(where area, bodies bool) source {
@@ -58,7 +72,34 @@ func (c *Cluster) source(where area, bodies bool) source {
 	return source{metadata: c.metadata.Resource(where.resource.GroupVersionResource).Namespace(where.namespace)}
 }
 
+// sourceOf reads an area as the rules need it.
+func (c *Cluster) sourceOf(where area, rules ...*decide.Rule) source {
+	resource := *where.resource
+	for _, rule := range rules { // one that names a version has no other beside it
+		resource.Version = cmp.Or(rule.Versions[where.resource], resource.Version)
+	}
+	return c.source(area{&resource, where.namespace}, readBodies(rules))
+}
+
+// fetch reads one object: by a list, if lapse lacks the right to get it.
+func (c *Cluster) fetch(ctx context.Context, key decide.Key, rules ...*decide.Rule) (read item, err error) {
+	from := c.sourceOf(area{key.Resource, key.Namespace()}, rules...)
+	if grant := c.layout.Load().grantFor(key); grant == nil || grant.verbs.has(verbGet) {
+		return from.get(ctx, key.Name())
+	}
+	_, err = from.only(key.Name()).list(ctx, "", func(page []item) {
+		if len(page) > 0 {
+			read = page[0]
+		}
+	})
+	if err == nil && read.meta == nil {
+		err = apierrors.NewNotFound(key.Resource.GroupResource(), key.Name())
+	}
+	return read, err
+}
+
 func (s source) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.FieldSelector = s.fields
 	if s.bodies != nil {
 		return s.bodies.Watch(ctx, options)
 	}
@@ -85,7 +126,7 @@ func (s source) get(ctx context.Context, name string) (item, error) {
 // list hands over the objects page by page, and returns the list's version.
 func (s source) list(ctx context.Context, selector string, take func([]item)) (version string, err error) {
 	// No resourceVersion: that makes the list current, and makes the server honour the limit.
-	for options := (metav1.ListOptions{LabelSelector: selector}); ; {
+	for options := (metav1.ListOptions{LabelSelector: selector, FieldSelector: s.fields}); ; {
 		page, err := s.page(ctx, options)
 		if err != nil {
 			return "", err

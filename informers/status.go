@@ -62,8 +62,8 @@ func (c *Cluster) reportStatus(ctx context.Context) {
 // settled reports whether every watch has reported, failed or stayed silent for too long.
 func (l *layout) settled() bool {
 	for _, w := range l.watchers {
-		// No guard rests on the watches of policies, so labels need not wait for them.
-		if w.state.Load().phase == starting && w.purpose != forMatching && w.purpose != forPolicies {
+		// What rests on the watches of policies and filters waits for them by itself.
+		if w.state.Load().phase == starting && w.purpose != forMatching && w.purpose != forPolicies && w.purpose != forFilters {
 			return false
 		}
 	}
@@ -131,6 +131,8 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 		switch {
 		case apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting):
 			gaps[found] += ""
+		case key.purpose == forFilters:
+			gaps[found] = cmp.Or(gaps[found], current.filtersProblem())
 		case key.purpose == forMatching || key.purpose == forPolicies:
 			gaps[found] = cmp.Or(gaps[found], w.problem()+"; the policies concerned say so in their status")
 		default:

@@ -61,7 +61,10 @@ type watcher struct {
 	watchKey
 	cluster  *Cluster
 	consumer consumer
-	stop     context.CancelFunc
+	cancel   context.CancelFunc
+	relists  relists
+	// changes counts what a watch on policies has seen come, change or go.
+	changes atomic.Int64
 
 	state atomic.Pointer[watchState]
 	// store is that of the newest informer that has listed. It outlives its informer, as the last known state.
@@ -70,7 +73,7 @@ type watcher struct {
 
 // newWatcher leaves the consumer for the caller to set.
 func (c *Cluster) newWatcher(key watchKey) *watcher {
-	w := &watcher{watchKey: key, cluster: c}
+	w := &watcher{watchKey: key, cluster: c, relists: relists{wanted: make(chan chan struct{})}}
 	w.state.Store(&watchState{})
 	return w
 }
@@ -90,7 +93,7 @@ func (w *watcher) problem() string {
 }
 
 func (w *watcher) start(ctx context.Context) {
-	ctx, w.stop = context.WithCancel(ctx)
+	ctx, w.cancel = context.WithCancel(ctx)
 	w.cluster.goroutines.Go(func() {
 		w.run(ctx)
 		w.consumer.stopped()
@@ -99,6 +102,8 @@ func (w *watcher) start(ctx context.Context) {
 		w.cluster.goroutines.Go(func() { matcher.run(ctx) })
 	}
 }
+
+func (w *watcher) stop() { w.cancel() }
 
 func (w *watcher) run(ctx context.Context) {
 	clock, backoff := w.cluster.config.Clock, newBackoff()
@@ -109,8 +114,8 @@ func (w *watcher) run(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, errListedOnce):
-			<-ctx.Done()
-			return
+			w.relists.await(ctx)
+			continue
 		case !errors.Is(err, errRestarting):
 			w.cluster.config.Metrics.WatchFailures.WithLabelValues(w.resource.String()).Inc()
 		}

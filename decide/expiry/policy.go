@@ -12,12 +12,9 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/internal/body"
 )
 
 const defaultPer = time.Hour
@@ -39,10 +36,9 @@ type Policy struct {
 }
 
 // Compile reads the spec of a policy's body. namespace is empty for a ClusterExpiryPolicy.
-func Compile(namespace string, body map[string]any) (*Policy, error) {
+func Compile(namespace string, content map[string]any) (*Policy, error) {
 	p := &Policy{namespace: namespace}
-	// A field from a later release might narrow the policy, so it cannot be skipped.
-	if err := decode(body, "spec", &p.Spec, true); err != nil {
+	if err := body.Spec(content, &p.Spec); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{p.compileSelections, p.compileSchedule, p.compileConditions, p.compileExpire, p.compileOwners, p.compileDeletion} {
@@ -54,20 +50,9 @@ func Compile(namespace string, body map[string]any) (*Policy, error) {
 }
 
 // Status reads the status of a policy's body.
-func Status(body map[string]any) (status v1alpha1.PolicyStatus, err error) {
-	err = decode(body, "status", &status, false)
+func Status(content map[string]any) (status v1alpha1.PolicyStatus, err error) {
+	err = body.Status(content, &status)
 	return status, err
-}
-
-func decode[T any](body map[string]any, field string, into *T, strict bool) error {
-	content, _, err := unstructured.NestedMap(body, field)
-	if err == nil {
-		err = runtime.DefaultUnstructuredConverter.FromUnstructuredWithValidation(content, into, strict)
-	}
-	if err != nil {
-		return fmt.Errorf("%s cannot be read by this release of lapse: %w", field, err)
-	}
-	return nil
 }
 
 func (p *Policy) compileSelections() (err error) {
@@ -144,10 +129,10 @@ func (p *Policy) compileOwners() (err error) {
 
 func (p *Policy) compileDeletion() (err error) {
 	limits := cmp.Or(p.Spec.Limits, &v1alpha1.Limits{})
-	propagations := []metav1.DeletionPropagation{"", metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan}
+	if err := body.CheckPropagation("propagationPolicy", p.Spec.PropagationPolicy); err != nil {
+		return err
+	}
 	switch grace := p.Spec.GracePeriodSeconds; {
-	case !slices.Contains(propagations, p.Spec.PropagationPolicy):
-		return fmt.Errorf("propagationPolicy is %q: write Background, Foreground or Orphan", p.Spec.PropagationPolicy)
 	case grace != nil && *grace < 0 || limits.DeletesPerSecond < 0 || limits.MaxDeletes < 0:
 		return errors.New("gracePeriodSeconds and limits cannot be negative")
 	case limits.Per != "" && limits.MaxDeletes == 0:

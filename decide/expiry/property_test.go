@@ -82,7 +82,9 @@ func (w *world) Facts(record *decide.Record) decide.Facts {
 	return facts
 }
 
-func (w *world) InForce(*decide.Rule) bool             { return true }
+func (w *world) InForce(*decide.Rule) bool                     { return true }
+func (w *world) Filtered(*decide.Rule, decide.Key) decide.Veto { return decide.Veto{} }
+
 func (w *world) Standing(*decide.Rule) decide.Standing { return w.standing }
 func (w *world) Tripped(*decide.Rule) bool             { return false }
 

@@ -42,13 +42,8 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	return rule, nil
 }
 
-// resolve prefers Kubernetes' own resource to a custom one of the same name, as kubectl does.
 func resolve(name decide.ResourceName, served []*decide.Resource) (*decide.Resource, error) {
-	named := slices.DeleteFunc(slices.Clone(served), func(r *decide.Resource) bool { return !name.Names(r) })
-	if own := slices.DeleteFunc(slices.Clone(named), func(r *decide.Resource) bool { return r.Custom }); len(own) > 0 {
-		named = own
-	}
-	switch len(named) {
+	switch named := decide.Named(served, name.Names); len(named) {
 	case 0:
 		return nil, notServed(name)
 	case 1:

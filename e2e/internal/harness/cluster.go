@@ -142,12 +142,12 @@ func (c *Cluster) AwaitRight(ctx context.Context, namespace, name string, right 
 	})
 }
 
-// WriteKubeconfig stores a server's address and a token as a kubeconfig file.
+// WriteKubeconfig stores a server's address and credentials as a kubeconfig file.
 func WriteKubeconfig(path string, config *rest.Config) error {
 	const name = "sandbox"
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
 		CurrentContext: name,
 	}, path)

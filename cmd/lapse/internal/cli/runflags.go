@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,15 +33,18 @@ type runFlags struct {
 	protectNamespaces, protectResources       []string
 	protectOwners, protectSelectors           []string
 	metricsAddress, webhookAddress, logFormat string
+	kyvernoConfig                             string
+	metricsPort                               uint16
 }
 
 func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		if name == "ttlReconciliationInterval" { // Kyverno's spelling
-			name = "discovery-interval"
+		kyvernos := map[string]string{
+			"ttlReconciliationInterval": "discovery-interval", "loggingFormat": "log-format",
+			"clientRateLimitQPS": "delete-rate", "clientRateLimitBurst": "delete-burst",
 		}
-		return pflag.NormalizedName(name)
+		return pflag.NormalizedName(cmp.Or(kyvernos[name], name))
 	})
 	f.addFlags(flags)
 	flags.BoolVar(&f.plain.DryRun, "dry-run", false, "write audit lines for what would be deleted, and nothing to the cluster")
@@ -54,10 +59,11 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 		[]string{"customresourcedefinitions.apiextensions.k8s.io", "nodes", "apiservices.apiregistration.k8s.io", "persistentvolumes"},
 		"resources that are never deleted; replaces the default")
 	flags.StringSliceVar(&f.protectOwners, "protect-owners", nil, "keep objects that have an owner of one of these kinds, such as StatefulSet.apps")
+	flags.StringVar(&f.kyvernoConfig, "kyverno-config", "kyverno/kyverno", "namespace/name of the ConfigMap with Kyverno's resourceFilters, or 0 for none")
 	flags.DurationVar(&f.plain.Guards.RelabelGrace, "relabel-grace", time.Minute, "wait this long when a new duration makes an old object overdue")
 
-	flags.Float64Var(&f.plain.DeleteRate, "delete-rate", 200, "DELETE requests a second")
-	flags.IntVar(&f.plain.DeleteBurst, "delete-burst", 1000, "DELETE requests that may go at once after a quiet spell")
+	flags.Float64Var(&f.plain.DeleteRate, "delete-rate", 200, "DELETE requests a second; also spelled --clientRateLimitQPS")
+	flags.IntVar(&f.plain.DeleteBurst, "delete-burst", 1000, "DELETE requests that may go at once after a quiet spell; also spelled --clientRateLimitBurst")
 	flags.IntVar(&f.plain.Workers, "workers", 32, "delete workers")
 	flags.Int64Var(&f.plain.MaxDeletes, "max-deletes", 0, "limits.maxDeletes for the policies that set none (default: no limit)")
 	flags.DurationVar(&f.plain.MaxDeletesPer, "max-deletes-per", time.Hour, "the window of --max-deletes")
@@ -66,9 +72,10 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 		"how often to look for new resources and rights; also spelled --ttlReconciliationInterval")
 
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", "127.0.0.1:8080", "address of /metrics, /healthz and /readyz, or 0 for none")
+	flags.Uint16Var(&f.metricsPort, "metricsPort", 0, "replaces the port of --metrics-bind-address; Kyverno's spelling")
 	flags.StringVar(&f.webhookAddress, "webhook-bind-address", "0", "address of the webhook that checks policies, or 0 for none")
 	flags.StringVar(&f.plain.WebhookConfiguration, "webhook-configuration", "lapse", "the ValidatingWebhookConfiguration that is given the webhook's certificate")
-	flags.StringVar(&f.logFormat, "log-format", "", "text or json (default: text on a terminal, else json)")
+	flags.StringVar(&f.logFormat, "log-format", "", "text or json (default: text on a terminal, else json); also spelled --loggingFormat")
 }
 
 // config returns the settings, or the first thing that is wrong with them.
@@ -83,7 +90,15 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 	// An unset variable in a script must not turn "only these" into "all".
 	const emptyScope = "name at least one, or leave the flag out for all"
 	protectNamespaces := append(slices.Clone(f.protectNamespaces), strings.Fields(os.Getenv("POD_NAMESPACE"))...)
+	if host, _, err := net.SplitHostPort(f.metricsAddress); err == nil && flags.Changed("metricsPort") {
+		f.metricsAddress = net.JoinHostPort(host, strconv.Itoa(int(f.metricsPort)))
+	}
+	if f.kyvernoConfig != "0" {
+		config.KyvernoConfig.Namespace, config.KyvernoConfig.Name, _ = strings.Cut(strings.ToLower(strings.TrimSpace(f.kyvernoConfig)), "/")
+	}
 	err := cmp.Or(
+		check(f.kyvernoConfig == "0" || len(validation.IsDNS1123Label(config.KyvernoConfig.Namespace))+len(validation.IsDNS1123Subdomain(config.KyvernoConfig.Name)) == 0,
+			"kyverno-config", "write namespace/name, or 0 for none"),
 		check(config.DeleteRate > 0 && !math.IsInf(config.DeleteRate, 0), "delete-rate", "give a number above 0"),
 		check(config.DeleteBurst > 0, "delete-burst", "give 1 or more"),
 		check(config.Workers > 0 && config.Workers <= maxWorkers, "workers", fmt.Sprint("give 1 to ", maxWorkers)),

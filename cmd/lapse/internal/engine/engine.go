@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
@@ -33,6 +34,8 @@ type Config struct {
 	Workers           int
 	StuckAfter        time.Duration
 	DiscoveryInterval time.Duration
+	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
+	KyvernoConfig types.NamespacedName
 	// MaxDeletes and MaxDeletesPer are the breaker of the policies that set none. 0 leaves them without.
 	MaxDeletes    int64
 	MaxDeletesPer time.Duration
@@ -73,7 +76,7 @@ func New(config Config) (*Engine, error) {
 	var err error
 	e.cluster, err = informers.New(informers.Config{
 		REST: config.REST, Scope: config.Scope, Guards: &e.config.Guards, Rule: labelRule, DiscoveryInterval: config.DiscoveryInterval,
-		Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
+		KyvernoConfig: config.KyvernoConfig, Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
 	})
 	if err != nil {
 		return nil, err
@@ -92,7 +95,7 @@ func New(config Config) (*Engine, error) {
 	if config.WebhookListener != nil {
 		e.webhook, err = webhook.New(webhook.Config{
 			REST: config.REST, Listener: config.WebhookListener, Configuration: config.WebhookConfiguration,
-			Cluster: e.cluster, Scope: config.Scope, Clock: realClock, Log: config.Log,
+			Cluster: e.cluster, Scope: config.Scope, DryRun: config.DryRun, Clock: realClock, Log: config.Log,
 		})
 	}
 	return e, err

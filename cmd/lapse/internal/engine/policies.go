@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/expiry"
+	"github.com/kube-lapse/lapse/decide/kyverno"
+	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/deleter"
 	"github.com/kube-lapse/lapse/informers"
 )
@@ -29,30 +31,26 @@ type policySet struct {
 // knownPolicy is one generation of a policy. It is compiled once, and held against the cluster at every refresh.
 type knownPolicy struct {
 	deleter.Policy
-	compiled *expiry.Policy
-	invalid  error
+	exceptions []*decide.Record
+	compiled   *policy.Policy
+	invalid    error
 }
 
 func newPolicySet(e *Engine) *policySet { return &policySet{Engine: e, ticks: &decide.Resource{}} }
 
 // update returns the rules that are to run.
 func (s *policySet) update(records []*decide.Record, view informers.View) (rules []*decide.Rule) {
-	known := map[types.UID]*knownPolicy{}
+	isPolicy := func(record *decide.Record) bool { return policy.Is(record.Key().Resource.GroupResource()) }
+	exceptions, known := slices.DeleteFunc(slices.Clone(records), isPolicy), map[types.UID]*knownPolicy{}
 	var policies []deleter.Policy
 	for _, record := range records {
-		policy := s.known[record.UID()]
-		if policy == nil || !record.SamePolicy(policy.Record) {
-			policy = &knownPolicy{Policy: deleter.Policy{Name: record.Key().Resource.Kind + "/" + record.Key().Path}}
-			policy.compiled, policy.invalid = expiry.Compile(record.Key().Namespace(), record.Body())
+		if !isPolicy(record) {
+			continue
 		}
-		before := policy.Policy
-		s.review(policy, record, view)
-		if policy.Rule != before.Rule || policy.Detail != before.Detail {
-			s.report(policy.Policy)
-		}
-		known[record.UID()], policies = policy, append(policies, policy.Policy)
-		if policy.Rule != nil {
-			rules = append(rules, policy.Rule)
+		next := s.review(record, kyverno.ExceptionsTo(record, exceptions), view)
+		known[record.UID()], policies = next, append(policies, next.Policy)
+		if next.Rule != nil {
+			rules = append(rules, next.Rule)
 		}
 	}
 	s.known = known
@@ -62,37 +60,65 @@ func (s *policySet) update(records []*decide.Record, view informers.View) (rules
 }
 
 // review gives the policy a rule, the one it had if that still fits, or the reason why it has none.
-func (s *policySet) review(policy *knownPolicy, record *decide.Record, view informers.View) {
-	had := policy.Rule
-	policy.Record, policy.Rule = record, nil
-	rule, reason, err := s.bind(policy, view)
-	switch {
+func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, view informers.View) *knownPolicy {
+	before := s.known[record.UID()]
+	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: record.Key().Resource.Kind + "/" + record.Key().Path}, exceptions: exceptions}
+	unchanged := before != nil && record.SamePolicy(before.Record) && slices.EqualFunc(exceptions, before.exceptions, (*decide.Record).SamePolicy)
+	if unchanged {
+		next.compiled, next.invalid = before.compiled, before.invalid
+	} else {
+		next.compiled, next.invalid = policy.Compile(record.Body(), exceptions)
+	}
+	switch rule, reason, err := s.bind(next, view); {
 	case err != nil:
-		policy.Reason, policy.Detail = reason, err.Error()
-	case had != nil && slices.Equal(had.Resources, rule.Resources):
-		policy.Rule = had
+		next.Reason, next.Detail = reason, err.Error()
+	case unchanged && before.Rule != nil && readsAlike(before.Rule, rule):
+		next.Rule = before.Rule
 	default:
-		rule.Name, rule.Policy, rule.Since = policy.Name, record, expiry.Since(record, policy.Stored, s.clock.Now())
+		rule.Name, rule.Policy, rule.Since = next.Name, record, s.since(before, next)
 		if rule.Limits.MaxDeletes == 0 && s.config.MaxDeletes > 0 {
 			rule.Limits.MaxDeletes, rule.Limits.Per = s.config.MaxDeletes, s.config.MaxDeletesPer
 		}
-		policy.Rule, policy.Reason, policy.Detail = rule, "", ""
+		next.Rule = rule
 	}
+	if !unchanged || next.Rule != before.Rule || next.Detail != before.Detail {
+		s.report(next.Policy)
+	}
+	return next
 }
 
-func (s *policySet) bind(policy *knownPolicy, view informers.View) (rule *decide.Rule, reason decide.Reason, err error) {
-	policy.Stored, err = expiry.Status(policy.Record.Body())
-	switch deletion, _ := policy.Record.Deletion(); {
+func readsAlike(a, b *decide.Rule) bool {
+	return slices.Equal(a.Resources, b.Resources) && a.Scans == b.Scans
+}
+
+// since makes up for the ticks that passed before lapse met the policy, and loses no run to a change in the cluster.
+// A policy that has been edited, or could not run, waits for its next tick.
+func (s *policySet) since(before, next *knownPolicy) time.Time {
+	now := s.clock.Now()
+	if before == nil {
+		return policy.Since(next.Record, next.Stored, now)
+	}
+	if before.Rule != nil && next.Record.SamePolicy(before.Record) {
+		if tick := s.deleter.Unrun(before.Rule); !tick.IsZero() {
+			return tick.Add(-time.Millisecond)
+		}
+	}
+	return now
+}
+
+func (s *policySet) bind(known *knownPolicy, view informers.View) (rule *decide.Rule, reason decide.Reason, err error) {
+	known.Stored, err = policy.Status(known.Record)
+	switch deletion, _ := known.Record.Deletion(); {
 	case err != nil:
 		return nil, decide.InvalidPolicy, err
-	case policy.invalid != nil:
-		return nil, decide.InvalidPolicy, policy.invalid
+	case known.invalid != nil:
+		return nil, decide.InvalidPolicy, known.invalid
 	case !deletion.IsZero():
 		return nil, decide.Terminating, errors.New("the policy is being deleted")
-	case policy.compiled.Spec.Suspend:
+	case known.compiled.Suspended:
 		return nil, decide.Suspended, errors.New("the policy is suspended")
 	}
-	if rule, err = policy.compiled.Rule(view.Resources); err != nil {
+	if rule, err = known.compiled.Rule(view.Resources); err != nil {
 		return nil, decide.InvalidPolicy, err
 	}
 	if err := s.config.Scope.Admit(rule); err != nil {
@@ -101,18 +127,22 @@ func (s *policySet) bind(policy *knownPolicy, view informers.View) (rule *decide
 	if missing := view.Missing(rule); missing != nil {
 		return nil, decide.Forbidden, fmt.Errorf("lapse cannot %s: grant that with a ClusterRole labelled %s=true", missing, decide.AggregationLabel)
 	}
+	rule.Scans = rule.Scans || !view.MayWatch(rule)
 	return rule, "", nil
 }
 
-func (s *policySet) report(policy deleter.Policy) {
-	name, generation := slog.String("rule", policy.Name), slog.Int64("generation", policy.Record.Generation())
+func (s *policySet) report(state deleter.Policy) {
+	name, generation := slog.String("rule", state.Name), slog.Int64("generation", state.Record.Generation())
 	switch {
-	case policy.Rule != nil:
+	case state.Rule != nil:
 		s.config.Log.Info("running a policy", name, generation)
-	case policy.Reason == decide.Suspended || policy.Reason == decide.Terminating:
-		s.config.Log.Info(policy.Detail, name, generation)
+		for _, note := range state.Rule.Notes {
+			s.config.Log.Warn(note, name, generation)
+		}
+	case state.Reason == decide.Suspended || state.Reason == decide.Terminating:
+		s.config.Log.Info(state.Detail, name, generation)
 	default:
-		s.deleter.Warn(policy.Record, decide.Warning{Reason: policy.Reason, Message: policy.Detail})
+		s.deleter.Warn(state.Record, decide.Warning{Reason: state.Reason, Message: state.Detail})
 	}
 }
 

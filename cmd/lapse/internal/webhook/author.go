@@ -10,20 +10,20 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/expiry"
+	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 // maxAuthorReviews bounds the access reviews for one policy.
 const maxAuthorReviews = 512
 
 // checkAuthor keeps a policy from being a way to gain rights.
-func (s *Server) checkAuthor(ctx context.Context, user authenticationv1.UserInfo, policy *expiry.Policy, rule *decide.Rule) error {
+func (s *Server) checkAuthor(ctx context.Context, user authenticationv1.UserInfo, compiled *policy.Policy, rule *decide.Rule) error {
 	author := &author{UserInfo: user, client: s.reviews}
 	for _, resource := range rule.Resources {
-		author.require(ctx, "delete", resource, policy.Namespaces())
+		author.require(ctx, "delete", resource, compiled.Namespaces())
 		// The counts in status would tell an author what an expression finds in a Secret.
-		if policy.HasExpressions() && resource.String() == "secrets" {
-			author.require(ctx, "get", resource, policy.Namespaces())
+		if compiled.HasExpressions() && resource.String() == "secrets" {
+			author.require(ctx, "get", resource, compiled.Namespaces())
 		}
 	}
 	switch {

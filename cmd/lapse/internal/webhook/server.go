@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/informers"
 )
 
@@ -47,8 +49,10 @@ type Config struct {
 	Configuration string
 	Cluster       Cluster
 	Scope         informers.Scope
-	Clock         clock.Clock
-	Log           *slog.Logger
+	// DryRun turns the refusal of a policy in Kyverno's formats into a warning, so that lapse can shadow Kyverno.
+	DryRun bool
+	Clock  clock.Clock
+	Log    *slog.Logger
 }
 
 // Server is the validating webhook.
@@ -115,7 +119,12 @@ func (s *Server) serve(response http.ResponseWriter, request *http.Request) {
 	}
 	answer := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 	var err error
-	if answer.Warnings, err = s.validate(ctx, review.Request); err != nil {
+	switch answer.Warnings, err = s.validate(ctx, review.Request); {
+	case err == nil:
+	case s.config.DryRun && review.Request.Resource.Group != v1alpha1.Group:
+		cause, _, _ := strings.Cut(err.Error(), ". This ClusterRole")
+		answer.Warnings = []string{"lapse would refuse this policy: " + strings.Join(strings.Fields(cause), " ")} // a warning is one line
+	default:
 		answer.Allowed, answer.Result = false, &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: err.Error()}
 	}
 	response.Header().Set("Content-Type", "application/json")

@@ -11,20 +11,23 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/expiry"
+	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionRequest) (warnings []string, err error) {
-	var policy, old unstructured.Unstructured
-	if err := policy.UnmarshalJSON(request.Object.Raw); err != nil {
+	var written, old unstructured.Unstructured
+	if err := written.UnmarshalJSON(request.Object.Raw); err != nil {
 		return nil, fmt.Errorf("the policy cannot be read: %w", err)
 	}
-	if request.Operation == admissionv1.Update && old.UnmarshalJSON(request.OldObject.Raw) == nil && atMostSuspends(old, policy) {
+	if request.Operation == admissionv1.Update && old.UnmarshalJSON(request.OldObject.Raw) == nil && atMostStops(old, written) {
 		return nil, nil
 	}
-	compiled, err := expiry.Compile(request.Namespace, policy.Object)
+	compiled, err := policy.Compile(written.Object, nil)
 	if err != nil {
 		return nil, err
+	}
+	if compiled.Inadmissible != nil {
+		return nil, compiled.Inadmissible
 	}
 	served, err := s.config.Cluster.Resources(ctx)
 	if err != nil {
@@ -40,14 +43,17 @@ func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionReq
 	if rule.Namespace != "" && !s.config.Scope.HasNamespace(rule.Namespace) {
 		return []string{fmt.Sprintf("this lapse will not run the policy, as its --namespaces leaves out %q", rule.Namespace)}, nil
 	}
-	return nil, s.checkController(ctx, rule)
+	return rule.Notes, s.checkController(ctx, rule)
 }
 
-// atMostSuspends reports whether the spec is unchanged, or only gains suspend. Stopping a policy and taking off its
-// finalizers must work even when the policy no longer passes.
-func atMostSuspends(old, policy unstructured.Unstructured) bool {
+// atMostStops reports whether the spec is unchanged or only gains suspend, and no switch is turned off. Stopping a
+// policy and taking off its finalizers must work even when the policy no longer passes.
+func atMostStops(old, written unstructured.Unstructured) bool {
+	if was, is := decide.ReadSwitches(old.GetAnnotations()), decide.ReadSwitches(written.GetAnnotations()); was.Suspend && !is.Suspend || was.DryRun && !is.DryRun {
+		return false
+	}
 	before, _, _ := unstructured.NestedMap(old.Object, "spec")
-	after, _, _ := unstructured.NestedMap(policy.Object, "spec")
+	after, _, _ := unstructured.NestedMap(written.Object, "spec")
 	if suspended, _ := after["suspend"].(bool); suspended && before != nil {
 		before["suspend"] = true
 	}

@@ -1,0 +1,103 @@
+package kyverno
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/kube-lapse/lapse/decide/kyverno/internal/jmes"
+	"github.com/kube-lapse/lapse/decide/kyverno/internal/operator"
+	"github.com/kube-lapse/lapse/decide/kyverno/internal/template"
+	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
+)
+
+type conditionsSpec struct {
+	Any []conditionSpec `json:"any"`
+	All []conditionSpec `json:"all"`
+}
+
+type conditionSpec struct {
+	Key      any    `json:"key"`
+	Operator string `json:"operator"`
+	Value    any    `json:"value"`
+	Message  string `json:"message"`
+}
+
+type condition struct {
+	name         string
+	key, operand *template.Value
+	operator     operator.Operator
+}
+
+// inDays finds a duration that no comparison can read.
+var inDays = regexp.MustCompile(`^\d+(\.\d+)?[dw](\d+[dhms])*$`)
+
+func (c *common) compileConditions(list string, specs []conditionSpec, context []*contextEntry) (conditions []*condition, err error) {
+	for i, spec := range specs {
+		compiled := &condition{name: fmt.Sprintf("conditions.%s[%d]", list, i)}
+		var operatorErr, keyErr, operandErr error
+		compiled.operator, operatorErr = operator.Parse(spec.Operator)
+		compiled.key, keyErr = template.ParseValue(spec.Key)
+		compiled.operand, operandErr = template.ParseValue(spec.Value)
+		if err := errors.Join(operatorErr, keyErr, operandErr); err != nil {
+			return nil, fmt.Errorf("%s: %w", compiled.name, err)
+		}
+		if text, _ := spec.Value.(string); compiled.operator.Orders && inDays.MatchString(text) {
+			dead := fmt.Sprintf("%s never holds, as Kyverno compares no days or weeks: write %q in hours", compiled.name, text)
+			if list == "all" || len(specs) == 1 {
+				return nil, errors.New(dead)
+			}
+			c.notes = append(c.notes, dead)
+		}
+		needs := needsOf(compiled.key.Reads.And(compiled.operand.Reads), context)
+		c.readsBody, c.readsClock, c.looksUp = c.readsBody || needs.body, c.readsClock || needs.clock, c.looksUp || needs.lookups
+		c.hasConditions, conditions = true, append(conditions, compiled)
+		c.noteSecretFields(compiled.key.Sources, compiled.operand.Sources)
+	}
+	return conditions, checkLength("conditions."+list, len(specs))
+}
+
+// holds does not let the object's own text act as a glob. If that text has wildcards, the condition must hold both as
+// Kyverno reads it and with those as plain characters.
+func (c *condition) holds(v *variables) (bool, error) {
+	hasWildcards := func(text string) bool { return strings.ContainsAny(text, value.Wildcards) }
+	steered := false
+	holds, err := c.apply(v, func(content any, from jmes.Reads) (any, error) {
+		steered = steered || needsOf(from, v.entries).objectText && value.HasText(content, hasWildcards)
+		return content, nil
+	})
+	if holds && steered {
+		holds, err = c.apply(v, func(content any, from jmes.Reads) (any, error) {
+			if needsOf(from, v.entries).objectText {
+				content = value.Map(content, disarm)
+			}
+			return content, nil
+		})
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s fails: %w", c.name, err)
+	}
+	return holds, nil
+}
+
+// disarm turns wildcards into characters for private use, alike on both sides of a comparison.
+func disarm(scalar any) any {
+	if text, ok := scalar.(string); ok {
+		return strings.NewReplacer("*", "\uE02A", "?", "\uE03F").Replace(text)
+	}
+	return scalar
+}
+
+func (c *condition) apply(v *variables, inspect template.Inspector) (bool, error) {
+	scope := v.scope(len(v.entries))
+	key, err := c.key.Render(scope, inspect)
+	if err != nil {
+		return false, err
+	}
+	operand, err := c.operand.Render(scope, inspect)
+	if err != nil {
+		return false, err
+	}
+	return c.operator.Holds(key, operand)
+}

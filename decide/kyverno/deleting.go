@@ -1,0 +1,150 @@
+package kyverno
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/body"
+)
+
+// deletingSpec is that of DeletingPolicy and NamespacedDeletingPolicy.
+type deletingSpec struct {
+	commonSpec
+	MatchConstraints admissionv1.MatchResources `json:"matchConstraints"`
+	Variables        []expressionSpec           `json:"variables"`
+	Conditions       []expressionSpec           `json:"conditions"`
+}
+
+type resourceRule = admissionv1.NamedRuleWithOperations
+
+type deleting struct {
+	namespaced                        bool
+	rules, excluded                   []resourceRule
+	objectSelector, namespaceSelector labels.Selector
+	variables, conditions             []*expression
+	exceptions                        []exception
+}
+
+func compileDeleting(c *common, content map[string]any, exceptions []*decide.Record) (*deleting, commonSpec, error) {
+	var spec deletingSpec
+	p := &deleting{namespaced: c.namespace != ""}
+	err := body.Spec(content, &spec)
+	if err == nil {
+		err = p.compileConstraints(spec.MatchConstraints)
+	}
+	if err == nil {
+		c.selector, c.namespaces = p.objectSelector, namesIn(p.namespaceSelector)
+		p.variables, p.conditions, err = c.compileExpressions(spec.Variables, spec.Conditions)
+	}
+	if err == nil {
+		p.exceptions, err = c.compileExceptions(exceptions)
+	}
+	return p, spec.commonSpec, err
+}
+
+func (p *deleting) compileConstraints(spec admissionv1.MatchResources) (err error) {
+	p.rules, p.excluded = spec.ResourceRules, spec.ExcludeResourceRules
+	if len(p.rules) == 0 {
+		return errors.New("matchConstraints.resourceRules is empty: name at least one resource")
+	}
+	for _, rule := range slices.Concat(p.rules, p.excluded) {
+		if rule.Scope != nil && !slices.Contains([]admissionv1.ScopeType{admissionv1.AllScopes, admissionv1.ClusterScope, admissionv1.NamespacedScope}, *rule.Scope) {
+			return fmt.Errorf("matchConstraints: scope is %.100q: write Cluster, Namespaced or *", *rule.Scope)
+		}
+	}
+	if p.objectSelector, err = metav1.LabelSelectorAsSelector(cmp.Or(spec.ObjectSelector, &metav1.LabelSelector{})); err != nil {
+		return fmt.Errorf("matchConstraints.objectSelector: %w", err)
+	}
+	if p.namespaceSelector, err = metav1.LabelSelectorAsSelector(cmp.Or(spec.NamespaceSelector, &metav1.LabelSelector{})); err != nil {
+		return fmt.Errorf("matchConstraints.namespaceSelector: %w", err)
+	}
+	return checkLength("matchConstraints", len(p.rules)+len(p.excluded))
+}
+
+// namesIn returns the only Namespaces that the selector can pick, or nil if it does not name them.
+func namesIn(selector labels.Selector) []string {
+	requirements, _ := selector.Requirements()
+	for _, each := range requirements {
+		if operator := each.Operator(); each.Key() == corev1.LabelMetadataName && (operator == selection.In || operator == selection.Equals) {
+			return each.ValuesUnsorted()
+		}
+	}
+	return nil
+}
+
+// resolve takes groups, versions and resources literally, as Kyverno does.
+func (p *deleting) resolve(b *binding, served []*decide.Resource) error {
+	for _, rule := range p.rules {
+		for _, name := range rule.Resources {
+			found := false
+			for _, resource := range served {
+				versions := slices.DeleteFunc(slices.Clone(rule.APIVersions), func(version string) bool { return !slices.Contains(resource.Versions, version) })
+				if resource.Resource != name || !slices.Contains(rule.APIGroups, resource.Group) || len(versions) == 0 {
+					continue
+				}
+				if found = true; p.namespaced && !resource.Namespaced {
+					b.skip("%s is cluster-scoped, and a NamespacedDeletingPolicy reaches only its own namespace", resource)
+					continue
+				}
+				for _, version := range versions {
+					b.add(resource, version)
+				}
+			}
+			if !found {
+				b.skip("the cluster serves no %.100q with apiGroups %.100q and apiVersions %.100q (Kyverno does not expand *)", name, rule.APIGroups, rule.APIVersions)
+			}
+		}
+	}
+	return nil
+}
+
+// covers ignores operations, without which an exclusion does nothing in Kyverno, and versions.
+func covers(rule resourceRule, object *decide.Object) bool {
+	has := func(list []string, name string) bool {
+		return slices.Contains(list, name) || slices.Contains(list, "*")
+	}
+	resource := object.Resource
+	return has(rule.APIGroups, resource.Group) &&
+		(has(rule.Resources, resource.Resource) || slices.Contains(rule.Resources, "*/*") || slices.Contains(rule.Resources, resource.Resource+"/*")) &&
+		(rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || resource.Namespaced == (*rule.Scope == admissionv1.NamespacedScope)) &&
+		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, object.Meta.Name))
+}
+
+func (p *deleting) matches(l *look) bool {
+	object := l.object
+	// A rule for other versions alone does not match in Kyverno.
+	included := func(rule resourceRule) bool {
+		return covers(rule, object) && slices.ContainsFunc(rule.APIVersions, func(version string) bool {
+			return version == "*" || slices.Contains(object.Resource.Versions, version)
+		})
+	}
+	return slices.ContainsFunc(p.rules, included) && !slices.ContainsFunc(p.excluded, func(rule resourceRule) bool { return covers(rule, object) }) &&
+		p.objectSelector.Matches(labels.Set(object.Meta.Labels)) &&
+		(p.namespaceSelector.Empty() || !object.Resource.Namespaced && !object.Resource.IsNamespaces() || p.namespaceSelector.Matches(labels.Set(l.namespaceLabels())))
+}
+
+func (p *deleting) evaluate(l *look) (decide.Outcome, error) {
+	if !p.matches(l) {
+		return decide.Outcome{Reason: decide.NotMatched}, nil
+	}
+	activation := l.activation(p.variables)
+	for _, each := range p.exceptions {
+		if spares, err := each.spares(l, activation); spares || err != nil {
+			return decide.Outcome{Reason: decide.ConditionFalse, Detail: each.name + " spares it"}, err
+		}
+	}
+	failed, err := firstFalse(p.conditions, activation)
+	if failed != nil {
+		return decide.Outcome{Reason: decide.ConditionFalse, Detail: failed.name + " is false"}, nil
+	}
+	return applies(), err
+}

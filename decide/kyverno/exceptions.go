@@ -1,0 +1,76 @@
+package kyverno
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// IsExceptions reports whether the resource's objects are the PolicyExceptions that can name a deleting policy.
+func IsExceptions(resource schema.GroupResource) bool {
+	return resource == schema.GroupResource{Group: deletingGroup, Resource: "policyexceptions"}
+}
+
+// HeedsExceptions reports whether a PolicyException can name such a policy.
+func HeedsExceptions(policies *decide.Resource) bool { return policies.Group == deletingGroup }
+
+// exceptionSpec leaves out the fields that concern other kinds of policy. Without them an exception spares more.
+type exceptionSpec struct {
+	MatchConditions []expressionSpec `json:"matchConditions"`
+	ExpiresAt       *metav1.Time     `json:"expiresAt"`
+}
+
+type exception struct {
+	name       string
+	conditions []*expression
+	expiresAt  time.Time
+}
+
+// ExceptionsTo returns those of the exceptions that name the policy.
+func ExceptionsTo(policy *decide.Record, exceptions []*decide.Record) []*decide.Record {
+	key := policy.Key()
+	return slices.DeleteFunc(slices.Clone(exceptions), func(exception *decide.Record) bool {
+		spec, _ := exception.Body()["spec"].(map[string]any)
+		references, _ := spec["policyRefs"].([]any)
+		return !HeedsExceptions(key.Resource) || !slices.ContainsFunc(references, func(item any) bool {
+			reference, _ := item.(map[string]any)
+			return reference["kind"] == key.Resource.Kind && reference["name"] == key.Name()
+		})
+	})
+}
+
+// compileExceptions stops the policy for one that is broken, like any other exclusion.
+func (c *common) compileExceptions(records []*decide.Record) (exceptions []exception, err error) {
+	for _, record := range records {
+		compiled, spec := exception{name: "the PolicyException " + record.Key().Path}, exceptionSpec{}
+		content, _ := record.Body()["spec"].(map[string]any)
+		if err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &spec); err == nil {
+			_, compiled.conditions, err = c.compileExpressions(nil, spec.MatchConditions)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", compiled.name, err)
+		}
+		if spec.ExpiresAt != nil {
+			compiled.expiresAt, c.readsClock = spec.ExpiresAt.Time, true
+		}
+		exceptions = append(exceptions, compiled)
+	}
+	return exceptions, nil
+}
+
+func (e exception) spares(l *look, activation map[string]any) (bool, error) {
+	if !e.expiresAt.IsZero() && l.object.Now.After(e.expiresAt) {
+		return false, nil
+	}
+	failed, err := firstFalse(e.conditions, activation)
+	if err != nil {
+		return true, fmt.Errorf("%s: %w", e.name, err)
+	}
+	return failed == nil, nil
+}

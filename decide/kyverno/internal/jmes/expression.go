@@ -1,0 +1,136 @@
+// Package jmes runs JMESPath in Kyverno's dialect, with its functions, within a budget, and with errors that quote no data.
+package jmes
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kyverno/go-jmespath"
+)
+
+// MaxLength bounds an expression, after other values have been inserted in it too.
+const MaxLength = 64 << 10
+
+// Expression is compiled JMESPath. It is safe for concurrent use.
+type Expression struct {
+	Source string
+	Reads  Reads
+	tree   jmespath.ASTNode
+}
+
+// Reads is what an expression takes from outside itself.
+type Reads struct {
+	// Roots are the members of the input that it names. Everything is set if it takes the input as a whole.
+	Roots      []string
+	Everything bool
+	// Body is set if it may read more of the member "target" than its metadata and kind.
+	Body  bool
+	Clock bool
+	// Computes is set if it compares or calls a function, and so must be given every number as a float64.
+	Computes bool
+}
+
+// Names reports whether the expression may read that member of the input.
+func (r Reads) Names(root string) bool { return r.Everything || slices.Contains(r.Roots, root) }
+
+// And returns what either reads.
+func (r Reads) And(other Reads) Reads {
+	return Reads{slices.Concat(r.Roots, other.Roots), r.Everything || other.Everything, r.Body || other.Body, r.Clock || other.Clock, r.Computes || other.Computes}
+}
+
+// Compile parses an expression. Its errors may quote the source.
+func Compile(source string) (_ *Expression, err error) {
+	if len(source) > MaxLength {
+		return nil, fmt.Errorf("it is longer than %d bytes", MaxLength)
+	}
+	defer recoverAs(&err, "it is not JMESPath")
+	tree, err := jmespath.NewParser().Parse(source)
+	if err != nil {
+		return nil, fmt.Errorf("it is not JMESPath: %w", err)
+	}
+	e := &Expression{Source: source}
+	if err := e.Reads.find(tree, true); err != nil {
+		return nil, err
+	}
+	e.tree = metered(tree)
+	return e, nil
+}
+
+// recoverAs is for the library, which asserts types and indexes that it has not checked.
+func recoverAs(err *error, message string) {
+	if recover() != nil {
+		*err = errors.New(message)
+	}
+}
+
+// find walks the tree. onInput says whether the node is applied to the input itself.
+func (r *Reads) find(node jmespath.ASTNode, onInput bool) error {
+	name, _ := node.Value.(string)
+	restOnInput := false // whether that holds for the children after the first too
+	switch node.NodeType {
+	case jmespath.ASTField:
+		if onInput {
+			r.Roots, r.Body = append(r.Roots, name), r.Body || name == "target"
+		}
+	case jmespath.ASTIdentity, jmespath.ASTCurrentNode:
+		r.Everything, r.Body = r.Everything || onInput, r.Body || onInput
+	case jmespath.ASTSubexpression:
+		if onInput && isField(node.Children[0], "target") && isField(node.Children[1], "metadata", "kind") {
+			r.Roots = append(r.Roots, "target")
+			return nil
+		}
+	case jmespath.ASTExpRef:
+		onInput = false
+	case jmespath.ASTFunctionExpression:
+		if err := checkFunction(name); err != nil {
+			return err
+		}
+		r.Computes, r.Clock, restOnInput = true, r.Clock || readsClock(name), onInput
+	case jmespath.ASTComparator:
+		r.Computes, restOnInput = true, onInput
+	case jmespath.ASTOrExpression, jmespath.ASTAndExpression, jmespath.ASTMultiSelectList, jmespath.ASTMultiSelectHash:
+		restOnInput = onInput
+	}
+	for _, child := range node.Children {
+		if err := r.find(child, onInput); err != nil {
+			return err
+		}
+		onInput = restOnInput
+	}
+	return nil
+}
+
+func isField(node jmespath.ASTNode, names ...string) bool {
+	name, _ := node.Value.(string)
+	return node.NodeType == jmespath.ASTField && slices.Contains(names, name)
+}
+
+// MissingError is the error of a plain path to a key that is absent.
+type MissingError struct{ Key string }
+
+func (MissingError) Error() string { return "a key is missing" }
+
+// Search applies the expression. It does not change the input, parts of which the result may share.
+func (e *Expression) Search(input any, now time.Time) (result any, err error) {
+	const wrongArguments = "a function is given too few or too many values, or one of the wrong type, such as that of a missing field"
+	run := runs.Get().(*run)
+	defer runs.Put(run)
+	defer recoverAs(&err, wrongArguments)
+	run.now, run.budget = now, budget
+	result, err = jmespath.NewInterpreter().Execute(e.tree, input, jmespath.WithFunctionCaller(run.caller))
+	missing, isMissing := errors.AsType[jmespath.NotFoundError](err)
+	_, isOurs := errors.AsType[functionError](err)
+	switch {
+	case run.budget < 0: // projections swallow errors
+		return nil, ErrBudget
+	case isMissing:
+		return nil, MissingError{strings.TrimSuffix(strings.TrimPrefix(missing.Error(), `Unknown key "`), `" in path`)}
+	case err != nil && !isOurs:
+		return nil, errors.New(wrongArguments)
+	default:
+		return result, err
+	}
+}

@@ -1,0 +1,80 @@
+// Package policy gives policies of every format one face.
+package policy
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/expiry"
+	"github.com/kube-lapse/lapse/decide/kyverno"
+)
+
+// Is reports whether the resource's objects are policies.
+func Is(resource schema.GroupResource) bool {
+	return kyverno.IsPolicies(resource) ||
+		resource.Group == v1alpha1.Group && (resource.Resource == v1alpha1.ExpiryPolicies || resource.Resource == v1alpha1.ClusterExpiryPolicies)
+}
+
+// Policy is a compiled policy. It is immutable, and knows nothing of a cluster.
+type Policy struct {
+	format
+	Suspended bool
+	// Inadmissible is a reason for a webhook to refuse the policy, although it can run.
+	Inadmissible error
+	dryRun       bool
+}
+
+type format interface {
+	Rule(served []*decide.Resource) (*decide.Rule, error)
+	// Namespaces returns the only namespaces that the policy can reach, or nil if they are not all known by name.
+	Namespaces() []string
+	HasExpressions() bool
+}
+
+// Compile reads a policy's body. exceptions are the PolicyExceptions that name it.
+func Compile(content map[string]any, exceptions []*decide.Record) (*Policy, error) {
+	object := unstructured.Unstructured{Object: content}
+	switches := decide.ReadSwitches(object.GetAnnotations())
+	p := &Policy{Suspended: switches.Suspend, dryRun: switches.DryRun}
+	if object.GroupVersionKind().Group == v1alpha1.Group {
+		compiled, err := expiry.Compile(object.GetNamespace(), content)
+		if err != nil {
+			return nil, err
+		}
+		p.format, p.Suspended = compiled, p.Suspended || compiled.Spec.Suspend
+		return p, nil
+	}
+	compiled, err := kyverno.Compile(content, exceptions)
+	if err != nil {
+		return nil, err
+	}
+	p.format, p.Inadmissible = compiled, compiled.Admissible()
+	return p, nil
+}
+
+// Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
+func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
+	rule, err := p.format.Rule(served)
+	if err == nil {
+		rule.DryRun = rule.DryRun || p.dryRun
+	}
+	return rule, err
+}
+
+func isKyvernos(policy *decide.Record) bool { return policy.Key().Resource.Group != v1alpha1.Group }
+
+// Since returns the value for Rule.Since when lapse first meets a policy.
+func Since(policy *decide.Record, status v1alpha1.PolicyStatus, now time.Time) time.Time {
+	switch {
+	case !isKyvernos(policy):
+		return expiry.Since(policy, status, now)
+	case status.LastRun != nil:
+		return status.LastRun.Time
+	default:
+		return policy.Created()
+	}
+}

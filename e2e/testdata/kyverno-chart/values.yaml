@@ -1,0 +1,4 @@
+crds: {annotations: {}}
+kyverno-api: {annotations: {}}
+config: {preserve: false}
+cleanupController: {enabled: true}
