@@ -195,9 +195,22 @@ func TestWithdrawingTheRightToReadDoesNotEndAProtection(t *testing.T) {
 func TestAResourceThatCanBeListedButNotWatchedStillGuards(t *testing.T) {
 	s := parallelScene(t, "configmaps", "namespaces")
 	s.grant("get,list", "secrets")
-	namespace, owner := s.otherNamespace(expired), s.configMap("owner", expired)
+	proxy := s.throughProxy()
+	holding, empty, owner := s.otherNamespace(), s.otherNamespace(), s.configMap("owner", expired)
 	s.secret("precious", protected, ownedBy(owner))
 	s.start()
 	s.requireKept(owner, "ProtectedDependent")
-	assert.Contains(t, s.requireKept(namespace, "Unknown").Detail, "grant watch")
+
+	s.secret("late", protected, in(holding))
+	s.passTime(3)
+	s.patch(holding, expired)
+	s.requireKept(holding, "ProtectedDependent")
+
+	heal := proxy.inject(readsOf("secrets"), hang)
+	s.passTime(3)
+	s.patch(empty, expired)
+	assert.Contains(t, s.requireKept(empty, "Unknown").Detail, "no answer for 10s")
+	heal()
+	proxy.cut(readsOf("secrets"))
+	s.requireDeleted(empty)
 }

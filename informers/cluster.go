@@ -183,6 +183,9 @@ func (c *Cluster) Namespace(name string) *decide.Record { return c.layout.Load()
 // RereadOwners brings up to date the chains of owners that could lead from a protected object to this one.
 // The links in between are not watched, so it is called before a verdict that rests on them.
 func (c *Cluster) RereadOwners(ctx context.Context, record *decide.Record) {
+	if resource := record.Key().Resource; resource.UsuallyOwns() || resource.IsNamespaces() || resource.IsDefinitions() {
+		c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
+	}
 	c.protections.owners.reread(ctx, record)
 }
 

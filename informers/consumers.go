@@ -46,6 +46,7 @@ type namespaceConsumer struct {
 func (n namespaceConsumer) put(previous, _, current *decide.Record) {
 	name := current.Key().Name()
 	n.cluster.protections.namespaceChanged(current)
+	n.cueFilters(current)
 	if !decide.SameNamespace(previous.NamespaceMeta(), current.NamespaceMeta()) {
 		for where, matcher := range n.cluster.layout.Load().matchers {
 			if where.namespace == "" || where.namespace == name {
@@ -54,7 +55,6 @@ func (n namespaceConsumer) put(previous, _, current *decide.Record) {
 		}
 	}
 	if previous == nil {
-		n.cueFilters(current)
 		n.cluster.config.Sink.Reconsider(decide.Unknown, name)
 	} else if previous.CoversContents() != current.CoversContents() {
 		n.cluster.config.Sink.Reconsider(decide.Protected, name)

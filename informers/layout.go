@@ -55,7 +55,8 @@ type layout struct {
 	catalog    *catalog
 	grants     map[area]*grant
 	watchers   map[watchKey]*watcher
-	namespaces *watcher // nil without the rights
+	namespaces *watcher   // nil without the rights
+	unwatched  []*watcher // those that may only list
 	// blindGroups are the API groups whose discovery failed, and in which lapse may have something to list.
 	blindGroups []string
 	rules       map[*decide.Rule]*placement
@@ -148,7 +149,7 @@ func (l *layout) uncovered(holder decide.Key) string {
 		if !inside || !key.guards() {
 			continue
 		}
-		if problem := w.problem(); problem != "" && (first == "" || problem < first) {
+		if problem := w.blindness(); problem != "" && (first == "" || problem < first) {
 			first = problem
 		}
 	}
@@ -166,8 +167,8 @@ func (l *layout) vouchesFor(name schema.GroupResource, namespace string) bool {
 	}
 	watched := false
 	for key, w := range l.watchers {
-		if key.resource == resource && key.guards() && !key.listOnce && (key.namespace == "" || key.namespace == namespace) {
-			if w.problem() != "" {
+		if key.resource == resource && key.guards() && (key.namespace == "" || key.namespace == namespace) {
+			if w.blindness() != "" {
 				return false
 			}
 			watched = true

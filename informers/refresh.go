@@ -178,7 +178,9 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 			w := c.newWatcher(key)
 			w.consumer, next.watchers[key] = c.newConsumer(w), w
 		}
-		if key.purpose == forNamespaces {
+		if key.listOnce {
+			next.unwatched = append(next.unwatched, next.watchers[key])
+		} else if key.purpose == forNamespaces {
 			next.namespaces = next.watchers[key]
 		} else if filters, ok := next.watchers[key].consumer.(*filterConsumer); ok {
 			next.filters = filters

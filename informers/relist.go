@@ -2,59 +2,78 @@ package informers
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 )
 
+// relistAge is how old a list of protections may be when an owner or a Namespace is deleted on the strength of it.
+const relistAge = time.Second
+
 // relists has a watcher that may only list do so again. Roles written for Kyverno often lack the right to watch, and
 // without this a protection that came after the start would not keep its owners.
 type relists struct {
-	wanted  chan chan struct{}
-	serving chan struct{} // to be closed after the list under way; it belongs to the watcher's goroutine
+	wanted signal
 
-	mu    sync.Mutex // held while a list is awaited, so that the runs of one tick share it
-	began time.Time
+	mu    sync.Mutex
+	began time.Time     // of the last list that was delivered
+	next  chan struct{} // closed when the next has been
 }
 
-// await follows each list, and returns when another is wanted or ctx has ended.
-func (r *relists) await(ctx context.Context) {
-	if r.serving != nil {
-		close(r.serving)
-	}
-	select {
-	case r.serving = <-r.wanted:
-	case <-ctx.Done():
-	}
+func newRelists() *relists { return &relists{wanted: newSignal(), next: make(chan struct{})} }
+
+func (r *relists) delivered(began time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	close(r.next)
+	r.began, r.next = began, make(chan struct{})
 }
 
-// relistUnwatched returns once the protections that cannot be watched are known as of the time, or have stayed silent
-// for too long.
+func (r *relists) latest() (began time.Time, next <-chan struct{}) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.began, r.next
+}
+
+// relistUnwatched returns once each resource that cannot be watched has been listed since the time, or counts as failing.
 func (c *Cluster) relistUnwatched(ctx context.Context, since time.Time) {
+	unwatched := c.layout.Load().unwatched
+	if len(unwatched) == 0 {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, silenceLimit)
 	defer cancel()
 	var lists sync.WaitGroup
 	defer lists.Wait()
-	for _, w := range c.layout.Load().watchers {
-		if w.listOnce {
-			lists.Go(func() { w.relist(ctx, since) })
-		}
+	for _, w := range unwatched {
+		lists.Go(func() { w.relist(ctx, since) })
 	}
 }
 
 func (w *watcher) relist(ctx context.Context, since time.Time) {
-	r, done := &w.relists, make(chan struct{})
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.began.After(since) {
-		return
+	for {
+		began, next := w.relists.latest()
+		state := w.state.Load()
+		if began.After(since) || !errors.Is(state.err, errListedOnce) { // one that fails is retrying by itself
+			return
+		}
+		w.relists.wanted.send()
+		select {
+		case <-next:
+		case <-ctx.Done():
+			// The list that was asked for sets the state again when it ends.
+			if w.state.CompareAndSwap(state, &watchState{failing, errSilent}) {
+				w.cluster.statusDirty.send()
+			}
+			return
+		}
 	}
-	r.began = w.cluster.config.Clock.Now()
-	select {
-	case r.wanted <- done:
-	case <-ctx.Done():
+}
+
+// blindness says why the watcher could miss a protection. One that may only list does so again when it matters.
+func (w *watcher) blindness() string {
+	if errors.Is(w.state.Load().err, errListedOnce) {
+		return ""
 	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
+	return w.problem()
 }

@@ -62,7 +62,7 @@ type watcher struct {
 	cluster  *Cluster
 	consumer consumer
 	cancel   context.CancelFunc
-	relists  relists
+	relists  *relists // nil unless it may only list
 	// changes counts what a watch on policies has seen come, change or go.
 	changes atomic.Int64
 
@@ -73,7 +73,10 @@ type watcher struct {
 
 // newWatcher leaves the consumer for the caller to set.
 func (c *Cluster) newWatcher(key watchKey) *watcher {
-	w := &watcher{watchKey: key, cluster: c, relists: relists{wanted: make(chan chan struct{})}}
+	w := &watcher{watchKey: key, cluster: c}
+	if key.listOnce {
+		w.relists = newRelists()
+	}
 	w.state.Store(&watchState{})
 	return w
 }
@@ -114,7 +117,8 @@ func (w *watcher) run(ctx context.Context) {
 		case ctx.Err() != nil:
 			return
 		case errors.Is(err, errListedOnce):
-			w.relists.await(ctx)
+			w.relists.delivered(began)
+			w.relists.wanted.await(ctx)
 			continue
 		case !errors.Is(err, errRestarting):
 			w.cluster.config.Metrics.WatchFailures.WithLabelValues(w.resource.String()).Inc()
@@ -139,7 +143,7 @@ func (w *watcher) setState(phase phase, err error) {
 
 // classify tells apart the errors that call for different reports. Their texts vary from one attempt to the next.
 func classify(err error) string {
-	return fmt.Sprint(apierrors.ReasonForError(err), serverTrouble("", err) != "", errors.Is(err, errRestarting))
+	return fmt.Sprint(apierrors.ReasonForError(err), serverTrouble("", err) != "", errors.Is(err, errRestarting), errors.Is(err, errListedOnce))
 }
 
 // runInformer runs one informer until its first failure, which it returns.

@@ -103,6 +103,12 @@ func TestASearchThatWouldBuildTooMuchIsStopped(t *testing.T) {
 	}
 }
 
+func TestATextThatWouldBeTooLongIsNotBuiltAtAll(t *testing.T) {
+	text, err := (&run{budget: 1}).replace("aaaaaaaa", "a", "bbbbbbbb", -1)
+	require.ErrorIs(t, err, ErrBudget)
+	assert.Empty(t, text)
+}
+
 func TestSortingLeavesTheInputAlone(t *testing.T) {
 	input := []any{"b", "a"}
 	sorted, err := search(t, "sort_by(@, &@)", input)
