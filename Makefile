@@ -1,9 +1,10 @@
 .PHONY: build demo test lint bench bench-cluster generate
 
-build: ## Build bin/lapse
-	go build -o bin/lapse ./cmd/lapse
+build: ## Build bin/lapse and bin/lapse-bench
+	go build -o bin/ ./cmd/...
 
-demo: build ## Show lapse at work on a throwaway control plane
+demo: ## Show lapse at work on a throwaway control plane
+	go build -o bin/ ./cmd/lapse
 	go run ./e2e/demo
 
 # The real-server tests spend their time waiting for deadlines, so more of them than there are cores can run at once.
@@ -17,8 +18,8 @@ lint: ## Needs golangci-lint 2.12 or later
 bench: ## The hot path, in memory
 	go test -run='^$$' -bench=. -benchmem ./heap ./decide/... ./scheduler
 
-bench-cluster: ## Start-up, lateness and memory against the real server; about ten minutes
-	go test -run='^$$' -bench=. -benchtime=5x -timeout=45m ./e2e
+bench-cluster: build ## Lateness, start-up and memory against the real server; about half an hour
+	bin/lapse-bench run
 
 generate: ## Write the CRDs and deep copies from the API types
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./decide/api/... output:crd:dir=deploy/crds

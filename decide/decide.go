@@ -22,12 +22,16 @@ type Decider struct {
 }
 
 // Deadline returns the time at which the object next needs a verdict, whatever the guards then say.
-// It is zero when no rule names a time.
-func (d *Decider) Deadline(records []*Record, now time.Time) (deadline time.Time) {
+// It is zero, and the rule nil, when no rule names a time.
+func (d *Decider) Deadline(records []*Record, now time.Time) (deadline time.Time, rule *Rule) {
 	for _, record := range records {
-		d.claims(record, now, func(claim Verdict) { deadline = earliest(deadline, claim.Deadline) })
+		d.claims(record, now, func(claim Verdict) {
+			if first := earliest(deadline, claim.Deadline); !first.Equal(deadline) {
+				deadline, rule = first, claim.Rule
+			}
+		})
 	}
-	return deadline
+	return deadline, rule
 }
 
 // Judge returns the verdict on the object at the given time. With no records, that is the zero Verdict.

@@ -68,7 +68,8 @@ func (s *subject) Filtered(*Rule, Key) Veto { return Veto{} }
 func (s *subject) Standing(*Rule) Standing { return Standing{} }
 
 func (s *subject) deadline(record *Record) time.Time {
-	return s.decider().Deadline([]*Record{record}, created)
+	deadline, _ := s.decider().Deadline([]*Record{record}, created)
+	return deadline
 }
 
 func (s *subject) record() *Record { return s.guards.Record(s.resource, &s.object) }

@@ -77,7 +77,7 @@ type Config struct {
 type Deleter struct {
 	config   Config
 	queue    workqueue.TypedInterface[decide.Key]
-	room     chan struct{} // a worker has taken a key
+	intake   *intake
 	client   *client
 	throttle *throttle
 	lanes    *lanes
@@ -102,7 +102,7 @@ func New(config Config) (*Deleter, error) {
 	return &Deleter{
 		config:   config,
 		queue:    workqueue.NewTyped[decide.Key](),
-		room:     make(chan struct{}, 1),
+		intake:   newIntake(),
 		client:   deleteClient,
 		throttle: newThrottle(config),
 		lanes:    newLanes(config),
@@ -139,27 +139,11 @@ func (d *Deleter) work(ctx, requests context.Context) {
 			return
 		}
 		d.config.Metrics.QueueDepth.Set(float64(d.queue.Len()))
-		select {
-		case d.room <- struct{}{}:
-		default:
-		}
+		d.intake.free()
 		d.process(ctx, requests, key)
+		d.intake.done(key)
 		d.queue.Done(key)
 	}
-}
-
-// Enqueue hands a due key to the workers. It blocks while each of them has a key waiting, which keeps a backlog with
-// the caller. Only one goroutine may call it.
-func (d *Deleter) Enqueue(ctx context.Context, key decide.Key) {
-	for d.queue.Len() >= d.config.Workers {
-		select {
-		case <-d.room:
-		case <-ctx.Done():
-			return
-		}
-	}
-	d.queue.Add(key)
-	d.config.Metrics.QueueDepth.Set(float64(d.queue.Len()))
 }
 
 // Forget drops what is remembered of an object that is gone or no longer due.

@@ -28,12 +28,35 @@ func TestWorkersTogetherGetTheBurstAndThenTheRate(t *testing.T) {
 		for range 5 {
 			workers.Go(func() {
 				for range 21 {
-					assert.True(t, throttle.wait(t.Context()))
+					assert.True(t, throttle.wait(t.Context(), false))
 				}
 			})
 		}
 		workers.Wait()
 		assert.InDelta(t, 10, time.Since(start).Seconds(), 0.001)
+	})
+}
+
+func TestABacklogGoesAtTheRateAndLeavesTokensForFreshDeadlines(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := limitsConfig()
+		config.Rate, config.Burst = 200, 1000
+		throttle, start := newThrottle(config), time.Now()
+		var backlog sync.WaitGroup
+		for range 24 {
+			backlog.Go(func() {
+				for range 200 {
+					assert.True(t, throttle.wait(t.Context(), true))
+				}
+			})
+		}
+		time.Sleep(10 * time.Second)
+		for range 199 {
+			require.True(t, throttle.wait(t.Context(), false))
+		}
+		assert.Equal(t, 10*time.Second, time.Since(start))
+		backlog.Wait()
+		assert.InDelta(t, (4800+199-800)/200.0, time.Since(start).Seconds(), 0.02)
 	})
 }
 
@@ -45,13 +68,13 @@ func TestAPauseAlsoHoldsAWorkerThatIsAlreadyWaiting(t *testing.T) {
 			throttle.pause(time.Minute)
 			throttle.pause(time.Second)
 		})
-		require.True(t, throttle.wait(t.Context()))
+		require.True(t, throttle.wait(t.Context(), false))
 		assert.Equal(t, time.Minute+time.Second/2, time.Since(start))
 
 		throttle.pause(time.Hour)
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		assert.False(t, throttle.wait(ctx))
+		assert.False(t, throttle.wait(ctx, false))
 	})
 }
 

@@ -28,7 +28,7 @@ func (p *pace) take(now, had time.Time) (turn time.Time) {
 	switch {
 	case had.After(now) && p.bucket != nil:
 		return had
-	case p.bucket == nil || p.bucket.AllowN(now, 1):
+	case p.bucket == nil || (!had.IsZero() || !p.lastTurn.After(now)) && p.bucket.AllowN(now, 1): // a newcomer takes no other's turn
 		return time.Time{}
 	default:
 		p.lastTurn = latest(p.lastTurn, now).Add(time.Second / time.Duration(p.bucket.Burst()))

@@ -62,9 +62,10 @@ func (d *Deleter) putOff(verdict decide.Verdict, until time.Time) {
 // attempt takes a token, confirms the verdict and deletes the object. It reports whether it sent a DELETE.
 func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (sent bool) {
 	key := first.Record.Key()
-	if !d.throttle.wait(ctx) {
+	if !d.throttle.wait(ctx, d.intake.isLate(key)) {
 		return false
 	}
+	d.intake.done(key)
 	if !d.lanes.enter(ctx, key.Resource) {
 		d.config.Scheduler.NoLaterThan(key, d.lanes.opensAt(key.Resource))
 		return false
@@ -112,7 +113,7 @@ func (d *Deleter) judge(key decide.Key) decide.Verdict {
 
 func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) {
 	err := d.send(requests, verdict)
-	for conflicts := 1; apierrors.IsConflict(err) && conflicts < maxConflicts && d.throttle.wait(ctx); conflicts++ {
+	for conflicts := 1; apierrors.IsConflict(err) && conflicts < maxConflicts && d.throttle.wait(ctx, false); conflicts++ {
 		// GET, verdict and DELETE come back to back, or an object that changes all the time would never go.
 		current, readErr := d.config.Reader.Reread(ctx, verdict.Record)
 		if readErr != nil {

@@ -15,21 +15,41 @@ type throttle struct {
 	clock  clock.Clock
 	bucket *rate.Limiter
 	waited prometheus.Observer
+	// reserve is the part of the bucket that the backlog leaves to fresh deadlines, which bunch on whole seconds.
+	reserve float64
+	backlog chan struct{} // held by the one worker that may wait for a token on the backlog's behalf
 
 	mu          sync.Mutex
 	pausedUntil time.Time
 }
 
 func newThrottle(config Config) *throttle {
-	return &throttle{clock: config.Clock, bucket: rate.NewLimiter(rate.Limit(config.Rate), config.Burst), waited: config.Metrics.TokenWait}
+	return &throttle{
+		clock: config.Clock, bucket: rate.NewLimiter(rate.Limit(config.Rate), config.Burst), waited: config.Metrics.TokenWait,
+		reserve: min(config.Rate, float64(config.Burst/4)), backlog: make(chan struct{}, 1),
+	}
 }
 
 // wait takes one token and sits out any pause. It reports false if ctx ended first.
-func (t *throttle) wait(ctx context.Context) bool {
+func (t *throttle) wait(ctx context.Context, late bool) bool {
+	began := t.clock.Now()
+	if late {
+		select {
+		case t.backlog <- struct{}{}:
+			defer func() { <-t.backlog }()
+		case <-ctx.Done():
+			return false
+		}
+		// Below the reserve the backlog slows to half the rate and no further, or fresh deadlines could starve it.
+		missing := min(t.reserve+1-t.bucket.TokensAt(t.clock.Now()), 2)
+		if t.reserve > 0 && missing > 0 && !sleep(ctx, t.clock, time.Duration(missing/float64(t.bucket.Limit())*float64(time.Second))) {
+			return false
+		}
+	}
 	// The bucket mints tokens if it is handed times out of order, so the clock is read under the lock.
 	t.mu.Lock()
-	began := t.clock.Now()
-	delay := t.bucket.ReserveN(began, 1).DelayFrom(began)
+	now := t.clock.Now()
+	delay := t.bucket.ReserveN(now, 1).DelayFrom(now)
 	t.mu.Unlock()
 	for delay = max(delay, t.pauseLeft()); delay > 0; delay = t.pauseLeft() {
 		if !sleep(ctx, t.clock, delay) {

@@ -1,121 +1,174 @@
 package e2e
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"image/png"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/bench/sandbox"
 )
 
-// benchScene gives lapse the most to start: every resource, in the whole cluster.
-func benchScene(b *testing.B) *scene {
-	b.Helper()
-	s := newScene(b, "*.*")
-	s.scope = nil
-	return s
+// benchRun is lapse-bench in a folder of its own, whose kubeconfig's current context is the tests' cluster.
+type benchRun struct {
+	*exec.Cmd
+	t              *testing.T
+	stdout, stderr bytes.Buffer
 }
 
-func reportSpread(b *testing.B, unit string, samples []float64) {
-	b.Helper()
-	slices.Sort(samples)
-	b.ReportMetric(0, "ns/op") // it would count the set-up of each round
-	b.ReportMetric(samples[len(samples)/2], "median-"+unit)
-	b.ReportMetric(samples[len(samples)-1], "max-"+unit)
+func newBench(t *testing.T, arguments ...string) *benchRun {
+	t.Helper()
+	b := &benchRun{t: t, Cmd: exec.CommandContext(t.Context(), filepath.Join(plainBinaries, "lapse-bench"), arguments...)}
+	b.Dir, b.Stdout, b.Stderr = t.TempDir(), &b.stdout, &b.stderr
+	b.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(b.Dir, "kubeconfig"))
+	require.NoError(t, sandbox.WriteKubeconfig(filepath.Join(b.Dir, "kubeconfig"), cluster.Admin()))
+	return b
 }
 
-// coldStarts reports the time from starting the process to its first deletion, and its peak memory once it tracks all.
-func coldStarts(b *testing.B, s *scene, awaitTracked func(*scene)) {
-	b.Helper()
-	var seconds, megabytes []float64
-	for b.Loop() {
-		o := s.configMap("overdue", expired)
-		began := time.Now()
-		s.launch()
-		seconds = append(seconds, s.awaitAudit(o, "deleted", "Expired").Time.Sub(began).Seconds())
-		awaitTracked(s)
-		s.passTime(3)
-		process, err := procfs.NewProc(s.lapse.PID())
-		require.NoError(b, err)
-		status, err := process.NewStatus()
-		require.NoError(b, err)
-		megabytes = append(megabytes, float64(status.VmHWM)/1e6)
-		require.NoError(b, s.lapse.Stop())
-	}
-	reportSpread(b, "s-to-first-delete", seconds)
-	reportSpread(b, "peak-MB", megabytes)
+func (b *benchRun) succeed() *benchRun {
+	b.t.Helper()
+	require.NoError(b.t, b.Run(), &b.stderr)
+	return b
 }
 
-func BenchmarkStartOnAnEmptyCluster(b *testing.B) { coldStarts(b, benchScene(b), func(*scene) {}) }
+func (b *benchRun) result(name string) []byte {
+	b.t.Helper()
+	content, err := os.ReadFile(filepath.Join(b.Dir, "lapse-bench-results", name))
+	require.NoError(b.t, err)
+	return content
+}
 
-// BenchmarkLoneExpiry reports the lateness of objects that fall due a second apart. The rules take turns in one process.
-func BenchmarkLoneExpiry(b *testing.B) {
-	s := benchScene(b).withPolicies(v1alpha1.ExpiryPolicies)
-	s.start()
-	const byField = `expire: {at: "timestamp(object.data.until)"}`
-	s.awaitReason(s.removeAtEnd(s.policy("plain", `match: {resources: [cm], names: ["policy-*"]}`, byField)), "Active")
-	s.awaitReason(s.removeAtEnd(s.policy("limited", `match: {resources: [cm], names: ["breaker-*"]}`, byField, "limits: {maxDeletes: 1000}")), "Active")
-	rules, millis := []string{"label", "policy", "breaker"}, map[string][]float64{}
-	for b.Loop() {
-		var objects []object
-		for i, start := 0, time.Now(); i < 5*len(rules); i++ {
-			rule, at := rules[i%len(rules)], start.Add(time.Duration(i+2)*time.Second).UTC()
-			if rule == "label" {
-				objects = append(objects, s.configMap(unique(rule), ttl(instant(at))))
-			} else {
-				objects = append(objects, s.withData(unique(rule), fmt.Sprintf("until: %q", at.Format(time.RFC3339))))
-			}
-		}
-		for i, o := range objects {
-			rule := rules[i%len(rules)]
-			millis[rule] = append(millis[rule], s.awaitAudit(o, "deleted", "Expired").Lateness*1000)
+// runs returns the values of the figure, for the largest number of objects.
+func (b *benchRun) runs(scenario, subject, name string) (runs []float64) {
+	b.t.Helper()
+	var results struct {
+		Figures []struct {
+			Scenario, Subject, Name string
+			Runs                    []float64
 		}
 	}
-	for rule, samples := range millis {
-		reportSpread(b, "ms-late-"+rule, samples)
+	require.NoError(b.t, json.Unmarshal(b.result("results.json"), &results))
+	for _, figure := range results.Figures {
+		if figure.Scenario == scenario && figure.Subject == subject && figure.Name == name {
+			runs = figure.Runs
+		}
 	}
+	require.NotEmpty(b.t, runs, "%s of %s in %s", name, subject, scenario)
+	return runs
 }
 
-// BenchmarkStartOnManyObjects leaves its objects behind, so it comes last.
-func BenchmarkStartOnManyObjects(b *testing.B) {
-	const count = 100_000
-	s, filler := benchScene(b), strings.Repeat("x", 512)
-	s.configMaps(count, func(configMap *corev1.ConfigMap) {
-		configMap.Labels = map[string]string{decide.TTLLabel: "1000h", "app": "ci", "build": configMap.Name}
-		configMap.Annotations, configMap.Data = map[string]string{"note": filler}, map[string]string{"data": filler}
+func benchLeftovers(t *testing.T) int {
+	t.Helper()
+	own := metav1.ListOptions{LabelSelector: "lapse.dev/bench"}
+	namespaces, err := cluster.Clientset.CoreV1().Namespaces().List(t.Context(), own)
+	require.NoError(t, err)
+	roles, err := cluster.Clientset.RbacV1().ClusterRoles().List(t.Context(), own)
+	require.NoError(t, err)
+	bindings, err := cluster.Clientset.RbacV1().ClusterRoleBindings().List(t.Context(), own)
+	require.NoError(t, err)
+	return len(namespaces.Items) + len(roles.Items) + len(bindings.Items)
+}
+
+func TestTheBenchUsesASandboxOfItsOwnAndCountsOneWriteAndNoEarlyDeletion(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "run", "--scenarios=Jobs,churn,idle-crds", "--scale=0.02", "--repeats=1").succeed()
+	for _, subject := range []string{"lapse", "ideal", "ttl-after-finished"} {
+		assert.Equal(t, []float64{0}, b.runs("jobs", subject, "deleted early"))
+		assert.Positive(t, b.runs("jobs", subject, "median lateness")[0])
+	}
+	assert.Equal(t, []float64{1}, b.runs("jobs", "lapse", "writes for each object"))
+	assert.Len(t, slices.Compact(b.runs("churn", "lapse", "metric series")), 1)
+	goroutines := b.runs("churn", "lapse", "goroutines")
+	assert.InDelta(t, goroutines[0], goroutines[len(goroutines)-1], 50, "2,000 objects came and went")
+	assert.Equal(t, []float64{0}, b.runs("idle-crds", "lapse", "access reviews while idle"))
+	assert.Contains(t, b.stdout.String(), "in the sandbox")
+	assert.Equal(t, b.stdout.String(), string(b.result("results.txt")))
+	assert.Contains(t, b.stderr.String(), "[3/3] idle-crds")
+	_, err := png.Decode(bytes.NewReader(b.result("lateness-jobs.png")))
+	require.NoError(t, err)
+}
+
+func TestOnARealClusterTheBenchKeepsToItsNamespaceAndCleansUpWhenInterrupted(t *testing.T) {
+	s := newBareScene(t)
+	bystander := s.configMap("bystander", expired)
+	b := newBench(t, "run", "--context=sandbox", "--scenarios=lone,cold-start", "--scale=0.1", "--repeats=1")
+	require.NoError(t, b.Start())
+	s.until("the second scenario makes its objects", func() bool {
+		made, err := cluster.Clientset.CoreV1().ConfigMaps("").List(t.Context(), metav1.ListOptions{LabelSelector: "batch"})
+		return err == nil && len(made.Items) > 20
 	})
-	run := func(name string, awaitTracked func(*scene), environment ...string) {
-		b.Run(name, func(b *testing.B) {
-			round := *s
-			round.TB, round.environment = b, environment
-			coldStarts(b, &round, awaitTracked)
-		})
-	}
-	labelled := func(s *scene) { s.awaitMetric(count, "lapse_objects_tracked") }
-	run("streaming", labelled)
-	run("paged", labelled, "KUBE_FEATURE_WatchListClient=false")
-	bodies := s.withPolicies(v1alpha1.ExpiryPolicies).policy("bodies", "match: {resources: [cm], selector: {matchLabels: {app: ci}}}", condition("has(object.data)"), "expire: {after: 999h}")
-	matched := func(s *scene) { s.awaitMetric(count, "lapse_policy_objects", `state="matched"`) }
-	run("also-matched-by-body", matched)
-	s.remove(bodies)
+	require.Positive(t, benchLeftovers(t))
+	require.NoError(t, b.Process.Signal(os.Interrupt))
+	require.Error(t, b.Wait())
+	assert.Zero(t, benchLeftovers(t), &b.stderr)
+	assert.Equal(t, []float64{0}, b.runs("lone", "lapse", "deleted early"), "what was measured is kept")
+	s.requirePresent(bystander)
+}
 
-	// These evaluate every body and delete nothing. The scan is a catch-up run at each start, as a dry run stores no time.
-	s.withKyverno().mayRun(cleanupVersion, "clustercleanuppolicies")
-	for _, policy := range []struct{ name, condition string }{
-		{"kyverno-watched", `{key: "{{ target.data.data }}", operator: Equals, value: gone}`},
-		{"kyverno-scanning", `{key: "{{ target.data.data }}-{{ time_now_utc() }}", operator: Equals, value: gone}`},
+func TestTheBenchMeasuresAnExternalControllerAndDoesNotTakeItForItsOwn(t *testing.T) {
+	s := newScene(t, "configmaps")
+	s.scope = nil
+	s.start("--resources=configmaps")
+	arguments := []string{"run", "--context=sandbox", "--scenarios=burst", "--scale=0.02", "--repeats=1"}
+	own := newBench(t, arguments...)
+	require.Error(t, own.Run())
+	assert.Contains(t, own.stderr.String(), "another controller already serves the TTL label")
+
+	external := newBench(t, append(arguments, "--external", fmt.Sprint("--pid=", s.lapse.PID()))...).succeed()
+	assert.Positive(t, external.runs("burst", "external", "greatest lateness")[0])
+	assert.Zero(t, benchLeftovers(t))
+}
+
+func TestTheBenchRefusesWhatCouldTouchAClusterUnasked(t *testing.T) {
+	t.Parallel()
+	for arguments, want := range map[string]string{
+		"run --external": "must be named", "run --kubeconfig=kubeconfig": "must be named", "run --context=": "must be named",
+		"run --context=nope": `the context "nope"`, "run --context=sandbox --scenarios=idle-crds": "beyond a namespace",
+		"run --scenarios=lonely": `no scenario "lonely"`, "run --scale=0": "--scale", "sandbox kubeconfig": "exists",
+		"size --objects=-1 --deletes-per-second=1": "--objects", "size --objects=1": "deletes-per-second",
 	} {
-		applied := s.missedItsTick(s.apply(manifest(cleanupVersion, "ClusterCleanupPolicy", policy.name,
-			spec(nightly(), "match: {any: [{resources: {kinds: [ConfigMap], selector: {matchLabels: {app: ci}}}}]}", all(policy.condition)),
-			annotation(decide.DryRunAnnotation, "true"))))
-		run(policy.name, matched)
-		s.remove(applied)
+		b := newBench(t, strings.Fields(arguments)...)
+		require.Error(t, b.Run(), arguments)
+		assert.Contains(t, b.stderr.String(), want)
 	}
+}
+
+// The recorded figures are of 0, 10,000 and 100,000 objects on a real server. The margin allows for other machines.
+func TestTheEstimateOfMemoryHoldsAtASizeThatItWasNotFittedOn(t *testing.T) {
+	if _, err := os.Stat("/proc/self/status"); err != nil {
+		t.Skip("memory is read from /proc")
+	}
+	t.Parallel()
+	var advice struct{ PeakMegabytes, MemoryLimitMi float64 }
+	require.NoError(t, json.Unmarshal(newBench(t, "size", "--objects=200000", "--deletes-per-second=10", "--json").succeed().stdout.Bytes(), &advice))
+	b := newBench(t, "run", "--scenarios=synthetic", "--scale=0.2", "--repeats=1").succeed()
+	measured := b.runs("synthetic", "labels", "peak resident")[0]
+	t.Logf("estimated %v MB, measured %v", advice.PeakMegabytes, measured)
+	assert.InEpsilon(t, measured, advice.PeakMegabytes, 0.3)
+	assert.Greater(t, advice.MemoryLimitMi, measured)
+	_, err := png.Decode(bytes.NewReader(b.result("memory.png")))
+	require.NoError(t, err)
+}
+
+func TestProfilesAreServedOnlyWhereAskedAndTheMemoryLimitIsLogged(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	s.environment = []string{"GOMEMLIMIT=300MiB"}
+	s.start("--pprof-bind-address=127.0.0.1:0")
+	starting := s.awaitLog("starting")
+	assert.Equal(t, "300Mi", starting.MemoryLimit)
+	status, _ := s.fetch("/debug/pprof/heap")
+	assert.Equal(t, http.StatusNotFound, status)
+	status, _ = s.fetchFrom(starting.Pprof, "/debug/pprof/heap")
+	assert.Equal(t, http.StatusOK, status)
 }

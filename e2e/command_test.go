@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
@@ -35,7 +36,7 @@ func TestAMistakeAtTheStartGivesOneMessageAndDeletesNothing(t *testing.T) {
 	s := parallelScene(t, "configmaps")
 	o := s.configMap("due", expired)
 	kubeconfig, garbled := filepath.Join(t.TempDir(), "kubeconfig"), filepath.Join(t.TempDir(), "garbled")
-	require.NoError(t, harness.WriteKubeconfig(kubeconfig, s.credentials))
+	require.NoError(t, sandbox.WriteKubeconfig(kubeconfig, s.credentials))
 	require.NoError(t, os.WriteFile(garbled, []byte("clusters: {"), 0o600))
 	for flag, want := range map[string]string{
 		"--dryrun":                      `unknown flag: --dryrun; see "lapse run --help"`,

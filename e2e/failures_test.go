@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 func TestAFailedDeleteIsRetriedWithBackoffHoweverBusyTheObject(t *testing.T) {
@@ -107,17 +109,27 @@ func TestAFalse404DoesNotMakeLapseForgetTheObject(t *testing.T) {
 	s.requireDeleted(o)
 }
 
-func TestABacklogWaitsInTheHeapAndCanBeCancelledThere(t *testing.T) {
+func TestABacklogWaitsInTheSchedulerAndCanBeCancelledThere(t *testing.T) {
 	s := parallelScene(t, "configmaps")
-	s.configMaps(30, withTTL("0"))
+	s.configMaps(30, withTTL("2020-01-01"))
 	s.start("--workers=2", "--delete-rate=0.001", "--delete-burst=1")
 	s.awaitMetric(1, "lapse_objects_deleted_total")
-	s.awaitMetric(2, "lapse_queue_depth")
-	s.awaitMetric(30-1-2-2-1, "lapse_heap_depth") // less the deleted, the workers', the queued and the one being handed on
+	s.awaitMetric(30-1-1, "lapse_heap_depth") // less the deleted, and the one that waits for a token
 	for _, configMap := range s.configMapsLeft() {
 		require.NoError(t, cluster.Client.Delete(t.Context(), &configMap))
 	}
 	s.awaitMetric(0, "lapse_heap_depth")
+}
+
+func TestABacklogHoldsUpNoFreshDeadlineNoOtherNamespaceAndNoOtherRule(t *testing.T) {
+	s := policyScene(t, "configmaps")
+	other := s.otherNamespace()
+	s.configMaps(400, withTTL("2020-01-01"))
+	s.start("--workers=4", "--delete-rate=2", "--delete-burst=8")
+	s.awaitLine("the backlog to start", func(line harness.Line) bool { return line.Outcome == "deleted" })
+	s.policy("old", doomedConfigMaps, `expire: {at: "timestamp('2020-01-01T00:00:00Z')"}`)
+	s.requireDeleted(s.configMap("fresh", ttl("2s")), s.configMap("elsewhere", ttl("2020-01-01"), in(other)), s.configMap("by-policy", doomed))
+	assert.Greater(t, len(s.configMapsLeft()), 200)
 }
 
 func TestAStopFinishesTheDeleteUnderWayAndStartsNoOther(t *testing.T) {

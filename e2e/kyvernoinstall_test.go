@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 const everyMinute = `schedule: "* * * * *"`
@@ -126,7 +126,7 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	chart := filepath.Join(dir, "chart")
 	require.NoError(t, os.CopyFS(chart, os.DirFS("testdata/kyverno-chart")))
 	require.NoError(t, os.CopyFS(filepath.Join(chart, "definitions"), os.DirFS("../deploy/crds/kyverno")))
-	require.NoError(t, harness.WriteKubeconfig(filepath.Join(dir, "kubeconfig"), cluster.Admin()))
+	require.NoError(t, sandbox.WriteKubeconfig(filepath.Join(dir, "kubeconfig"), cluster.Admin()))
 	shell := func(script string) {
 		t.Helper()
 		command := exec.CommandContext(context.WithoutCancel(t.Context()), "sh", "-euc", script)

@@ -22,6 +22,8 @@ import (
 var (
 	cluster *harness.Cluster
 	binary  string
+	// plainBinaries has lapse and lapse-bench without the race detector, which multiplies memory.
+	plainBinaries string
 )
 
 func TestMain(m *testing.M) {
@@ -47,6 +49,10 @@ func runSuite(m *testing.M) (code int, err error) {
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	if output, err := exec.CommandContext(ctx, "go", "build", fmt.Sprint("-race=", race), "-o", binary, "../cmd/lapse").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building lapse: %w\n%s", err, output)
+	}
+	plainBinaries = filepath.Join(dir, "plain")
+	if output, err := exec.CommandContext(ctx, "go", "build", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
+		return 0, fmt.Errorf("building lapse-bench: %w\n%s", err, output)
 	}
 	if cluster, err = harness.StartCluster(ctx, os.Stderr); err != nil {
 		return 0, err

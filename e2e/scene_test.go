@@ -15,6 +15,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
@@ -103,7 +104,7 @@ func (s *scene) grantIn(namespace, verbs string, resources ...string) object {
 func (s *scene) launch(flags ...string) {
 	s.Helper()
 	kubeconfig := filepath.Join(s.TempDir(), "kubeconfig")
-	require.NoError(s, harness.WriteKubeconfig(kubeconfig, s.credentials))
+	require.NoError(s, sandbox.WriteKubeconfig(kubeconfig, s.credentials))
 	if len(s.scope) > 0 {
 		flags = append(flags, "--namespaces="+strings.Join(s.scope, ","))
 	}
@@ -191,7 +192,12 @@ func (s *scene) complaints() []harness.Line {
 
 func (s *scene) fetch(path string) (status int, body string) {
 	s.Helper()
-	request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, "http://"+s.awaitLog("starting").Metrics+path, nil)
+	return s.fetchFrom(s.awaitLog("starting").Metrics, path)
+}
+
+func (s *scene) fetchFrom(address, path string) (status int, body string) {
+	s.Helper()
+	request, err := http.NewRequestWithContext(s.Context(), http.MethodGet, "http://"+address+path, nil)
 	require.NoError(s, err)
 	response, err := http.DefaultClient.Do(request)
 	require.NoError(s, err)

@@ -11,11 +11,21 @@ import (
 // stored is a record as an informer's store holds it.
 type stored decide.Record
 
-// GetObjectMeta gives the whole path as the name, so that the store's key shares the record's memory.
-func (s *stored) GetObjectMeta() metav1.Object {
-	record := (*decide.Record)(s)
-	return &metav1.ObjectMeta{Name: record.Key().Path, ResourceVersion: record.Version()}
+// noMeta answers for the fields that a record lacks. An informer only reads them.
+var noMeta = &metav1.ObjectMeta{}
+
+// storedMeta is a tenth the size of an ObjectMeta, and the informer asks for one several times for each object.
+type storedMeta struct {
+	metav1.Object
+	record *decide.Record
 }
+
+func (s *stored) GetObjectMeta() metav1.Object { return storedMeta{noMeta, (*decide.Record)(s)} }
+
+// GetName gives the whole path, so that the store's key shares the record's memory.
+func (m storedMeta) GetName() string { return m.record.Key().Path }
+
+func (m storedMeta) GetResourceVersion() string { return m.record.Version() }
 
 const recordField = "record"
 

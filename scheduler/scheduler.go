@@ -5,6 +5,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,23 +23,37 @@ const (
 	maxSleep = time.Second
 	// maxSilence is how long the timer goroutine may miss its wake-ups before it counts as hung.
 	maxSilence = 30 * time.Second
+	// popBatch is how many due keys leave the heap between two hand-offs.
+	popBatch = 64
 )
 
 // Config is what a Scheduler needs.
 type Config struct {
 	Clock   clock.Clock
 	Metrics *metrics.Metrics
+	// RuleOf returns the rule under which a due key takes its turn. It must not call the Scheduler.
+	RuleOf func(decide.Key) *decide.Rule
+}
+
+// Workers take the keys that are due. No method may block.
+type Workers interface {
+	// Room reports whether they can take a key now, and whether it may be one of the backlog.
+	Room() (some, forLate bool)
+	// Freed is sent to when Room may have a better answer.
+	Freed() <-chan struct{}
+	Take(key decide.Key, late bool)
 }
 
 // Scheduler is safe for concurrent use. It accepts deadlines before Run starts.
 type Scheduler struct {
 	config Config
 	wake   chan struct{}
-	// asleepSince is nil unless the timer goroutine is between two hand-offs.
-	asleepSince atomic.Pointer[time.Time]
+	// awakeAt is nil unless the timer goroutine runs.
+	awakeAt atomic.Pointer[time.Time]
 
 	mu        sync.Mutex
 	deadlines heap.Heap[decide.Key] // in Unix milliseconds: nanoseconds overflow in 2262
+	line      line                  // a key is in one of the two at most
 }
 
 // New returns an empty Scheduler.
@@ -55,24 +70,33 @@ func (s *Scheduler) NoLaterThan(key decide.Key, at time.Time) { s.set(key, at, f
 
 func (s *Scheduler) set(key decide.Key, at time.Time, mayPostpone bool) {
 	millis := at.Add(time.Millisecond - 1).UnixMilli() // rounded up, so never early
-	// What is overdue joins the end of the line, and keeps its place there however often it is updated.
-	if now := s.config.Clock.Now(); !at.After(now) {
-		millis, mayPostpone = now.UnixMilli(), false
-	}
 	s.mu.Lock()
+	defer s.unlock()
+	if now := s.config.Clock.Now(); !at.After(now) {
+		s.deadlines.Remove(key)
+		s.line.add(key, waiter{s.config.RuleOf(key), millis, now.UnixMilli()}, now)
+		s.wakeUp()
+		return
+	}
 	if !mayPostpone {
+		if _, inLine := s.line.waiting[key]; inLine {
+			return
+		}
 		if current, ok := s.deadlines.Get(key); ok {
 			millis = min(millis, current)
 		}
 	}
-	_, earliest, waiting := s.deadlines.Peek()
+	delete(s.line.waiting, key)
+	if _, earliest, waiting := s.deadlines.Peek(); !waiting || millis < earliest {
+		s.wakeUp()
+	}
 	s.deadlines.Set(key, millis)
-	s.unlock()
-	if !waiting || millis < earliest {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+}
+
+func (s *Scheduler) wakeUp() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
@@ -81,6 +105,7 @@ func (s *Scheduler) Cancel(key decide.Key) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.deadlines.Remove(key)
+	delete(s.line.waiting, key)
 }
 
 // CancelFunc removes the deadline of every key for which gone returns true. gone must not call the Scheduler.
@@ -88,27 +113,28 @@ func (s *Scheduler) CancelFunc(gone func(decide.Key) bool) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.deadlines.RemoveFunc(gone)
+	maps.DeleteFunc(s.line.waiting, func(key decide.Key, _ waiter) bool { return gone(key) })
 }
 
-// Run calls handOn with each key that falls due, in order, until ctx ends.
-// While handOn blocks, the backlog stays in the heap, where it can still be moved or cancelled.
-func (s *Scheduler) Run(ctx context.Context, handOn func(context.Context, decide.Key)) error {
+// Run hands each key that falls due to the workers, until ctx ends.
+// While they have no room, the backlog stays here, where it can still be moved or cancelled.
+func (s *Scheduler) Run(ctx context.Context, workers Workers) error {
 	timer := s.config.Clock.NewTimer(maxSleep)
 	defer timer.Stop()
-	defer s.asleepSince.Store(nil)
+	defer s.awakeAt.Store(nil)
 	for ctx.Err() == nil {
 		now := s.config.Clock.Now()
-		s.asleepSince.Store(&now)
-		key, sleep := s.popDue(now)
-		if sleep == 0 {
-			s.asleepSince.Store(nil)
-			handOn(ctx, key)
+		s.awakeAt.Store(&now)
+		sleep := s.popDue(now)
+		if key, late, ok := s.next(now, workers); ok {
+			workers.Take(key, late)
 			continue
 		}
 		timer.Reset(sleep)
 		select {
 		case <-timer.C():
 		case <-s.wake:
+		case <-workers.Freed():
 		case <-ctx.Done():
 		}
 	}
@@ -117,30 +143,45 @@ func (s *Scheduler) Run(ctx context.Context, handOn func(context.Context, decide
 
 // Healthy returns an error if the timer goroutine has hung.
 func (s *Scheduler) Healthy() error {
-	if since := s.asleepSince.Load(); since != nil && s.config.Clock.Since(*since) > maxSilence {
+	if since := s.awakeAt.Load(); since != nil && s.config.Clock.Since(*since) > maxSilence {
 		return fmt.Errorf("the timer has not woken since %s", since.UTC().Format(time.RFC3339))
 	}
 	return nil
 }
 
-// popDue returns either a due key, or how long to sleep.
-func (s *Scheduler) popDue(now time.Time) (decide.Key, time.Duration) {
+// popDue moves some due keys from the heap into line, and returns how long it is until there are more.
+func (s *Scheduler) popDue(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.unlock()
-	key, millis, ok := s.deadlines.Peek()
-	if !ok {
-		return decide.Key{}, maxSleep
+	for range popBatch {
+		key, millis, ok := s.deadlines.Peek()
+		if !ok {
+			return maxSleep
+		}
+		left := time.UnixMilli(millis).Sub(now)
+		if left > 0 {
+			return min(left, maxSleep)
+		}
+		s.deadlines.Pop()
+		s.line.add(key, waiter{s.config.RuleOf(key), millis, millis}, now)
 	}
-	left := time.UnixMilli(millis).Sub(now)
-	if left > 0 {
-		return decide.Key{}, min(left, maxSleep)
+	return 0
+}
+
+func (s *Scheduler) next(now time.Time, workers Workers) (key decide.Key, late, ok bool) {
+	some, forLate := workers.Room()
+	if !some {
+		return key, false, false
 	}
-	s.deadlines.Pop()
-	s.config.Metrics.TimerLateness.Observe(-left.Seconds())
-	return key, 0
+	s.mu.Lock()
+	defer s.unlock()
+	if key, late, ok = s.line.next(now, forLate); ok {
+		s.config.Metrics.TimerLateness.Observe(max(0, now.Sub(time.UnixMilli(s.line.leave(key).since)).Seconds()))
+	}
+	return key, late, ok
 }
 
 func (s *Scheduler) unlock() {
-	s.config.Metrics.HeapDepth.Set(float64(s.deadlines.Len()))
+	s.config.Metrics.HeapDepth.Set(float64(s.deadlines.Len() + len(s.line.waiting)))
 	s.mu.Unlock()
 }

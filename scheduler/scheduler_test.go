@@ -1,8 +1,8 @@
 package scheduler
 
 import (
-	"context"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -28,31 +28,49 @@ func (c *jumpyClock) Now() time.Time { return time.Now().Round(0).Add(time.Durat
 
 func (c *jumpyClock) Since(t time.Time) time.Duration { return c.Now().Sub(t) }
 
-// rig is a running Scheduler on fake time. Its hand-off blocks until the test calls next.
+// rig is a running Scheduler on fake time. It is also its workers, with room for one key until the test takes that.
 type rig struct {
 	*Scheduler
-	t     *testing.T
-	clock *jumpyClock
-	start time.Time
-	due   chan decide.Key
+	t       *testing.T
+	clock   *jumpyClock
+	start   time.Time
+	due     chan decide.Key
+	freed   chan struct{}
+	noLater atomic.Bool // the backlog has all the workers that it may
+}
+
+func (r *rig) Room() (some, forLate bool)  { return len(r.due) == 0, !r.noLater.Load() }
+func (r *rig) Freed() <-chan struct{}      { return r.freed }
+func (r *rig) Take(key decide.Key, _ bool) { r.due <- key }
+
+// newRig has the keys that end in "!" belong to a rule of their own.
+func newRig(clock clock.Clock) *rig {
+	r, rules := &rig{start: time.Now(), due: make(chan decide.Key, 1), freed: make(chan struct{})}, map[bool]*decide.Rule{true: {}}
+	r.Scheduler = New(Config{Clock: clock, Metrics: metrics.New(prometheus.NewRegistry()), RuleOf: func(key decide.Key) *decide.Rule {
+		return rules[strings.HasSuffix(key.Path, "!")]
+	}})
+	return r
 }
 
 func withRig(t *testing.T, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, clock: &jumpyClock{}, start: time.Now(), due: make(chan decide.Key)}
-		r.Scheduler = New(Config{Clock: r.clock, Metrics: metrics.New(prometheus.NewRegistry())})
-		go func() {
-			assert.NoError(t, r.Run(t.Context(), func(ctx context.Context, key decide.Key) {
-				select {
-				case r.due <- key:
-				case <-ctx.Done():
-				}
-			}))
-		}()
+		clock := &jumpyClock{}
+		r := newRig(clock)
+		r.t, r.clock = t, clock
+		go func() { assert.NoError(t, r.Run(t.Context(), r)) }()
 		synctest.Wait()
 		test(r)
 	})
+}
+
+// fill takes up the workers' room, and then sets the deadlines.
+func (r *rig) fill(at time.Time, paths ...string) {
+	r.Set(key("in hand"), r.start)
+	synctest.Wait()
+	for _, path := range paths {
+		r.Set(key(path), at)
+	}
 }
 
 func key(path string) decide.Key { return decide.Key{Path: path} }
@@ -65,6 +83,8 @@ func (r *rig) requireNext(path string, elapsed time.Duration) {
 	case got := <-r.due:
 		require.Equal(r.t, path, got.Path)
 		require.Equal(r.t, elapsed, time.Since(r.start), path)
+		r.freed <- struct{}{}
+		synctest.Wait()
 	case <-time.After(time.Hour):
 		require.Fail(r.t, "never handed on", path)
 	}
@@ -113,19 +133,52 @@ func TestADeadlineCanBeMovedOrCancelled(t *testing.T) {
 	})
 }
 
-func TestABacklogStaysInTheHeapAndAnUpdateKeepsItsPlace(t *testing.T) {
+func TestABacklogCanStillBeChangedAndAnUpdateKeepsItsPlace(t *testing.T) {
 	withRig(t, func(r *rig) {
-		for _, path := range []string{"in hand", "busy", "cancelled", "quiet"} {
-			r.Set(key(path), r.start)
-			time.Sleep(time.Second)
-		}
+		r.fill(r.after(time.Second), "busy", "cancelled", "swept", "postponed", "quiet")
+		time.Sleep(4 * time.Second)
 		r.Set(key("busy"), r.start)
-		r.Set(key("long overdue"), r.after(-time.Hour))
+		r.NoLaterThan(key("quiet"), r.after(time.Minute))
+		r.Set(key("postponed"), r.after(time.Minute))
 		r.Cancel(key("cancelled"))
-		for _, path := range []string{"in hand", "busy", "quiet", "long overdue"} {
+		r.CancelFunc(func(k decide.Key) bool { return k.Path == "swept" })
+		assert.InDelta(t, 3, testutil.ToFloat64(r.config.Metrics.HeapDepth), 0)
+		for _, path := range []string{"in hand", "busy", "quiet"} {
 			r.requireNext(path, 4*time.Second)
 		}
+		r.requireNext("postponed", time.Minute)
 		r.requireNoMore()
+	})
+}
+
+func TestRulesTakeTurnsAndSoDoTheNamespacesOfEach(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.fill(r.after(-time.Hour), "a/1", "a/2", "a/3", "b/1", "c/1", "a/1!", "a/2!")
+		for _, path := range []string{"in hand", "a/1", "a/1!", "b/1", "a/2!", "c/1", "a/2", "a/3"} {
+			r.requireNext(path, 0)
+		}
+	})
+}
+
+func TestFreshKeysPassTheBacklogWithoutStarvingIt(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.fill(r.start, "old-1", "old-2", "old-3")
+		r.noLater.Store(true)
+		r.Set(key("first"), r.after(2*time.Second))
+		r.requireNext("in hand", 0)
+		r.requireNext("old-1", 0) // it is still fresh; the next is in hand by now
+		time.Sleep(3 * time.Second)
+		r.requireNext("old-2", 3*time.Second)
+		r.requireNext("first", 3*time.Second)
+
+		r.noLater.Store(false)
+		r.fill(r.after(3*time.Second), "1", "2", "3", "4", "5", "6", "7", "8")
+		var order []string
+		for range 10 {
+			order = append(order, (<-r.due).Path)
+			r.freed <- struct{}{}
+		}
+		assert.Contains(t, order[:backlogTurn+1], "old-3")
 	})
 }
 
@@ -151,7 +204,7 @@ func TestOnlyASilentTimerIsUnhealthy(t *testing.T) {
 		r.clock.offset.Add(int64(time.Minute)) // as if the goroutine had not run for that long
 		require.ErrorContains(t, r.Healthy(), "has not woken")
 
-		r.Set(key("held up by the workers"), r.start)
+		r.fill(r.start, "held up by the workers")
 		time.Sleep(time.Hour)
 		require.NoError(t, r.Healthy())
 	})
@@ -159,12 +212,12 @@ func TestOnlyASilentTimerIsUnhealthy(t *testing.T) {
 
 // BenchmarkSet moves deadlines among 100,000, with the timer running.
 func BenchmarkSet(b *testing.B) {
-	s, keys, later := benchScheduler(), make([]decide.Key, 100_000), time.Now().Add(time.Hour)
+	s, keys, later := newRig(clock.RealClock{}), make([]decide.Key, 100_000), time.Now().Add(time.Hour)
 	for i := range keys {
 		keys[i] = key("ci/build-artifact-" + strconv.Itoa(i))
 		s.Set(keys[i], later)
 	}
-	go func() { _ = s.Run(b.Context(), func(context.Context, decide.Key) {}) }()
+	go func() { _ = s.Run(b.Context(), s) }()
 	for i := 0; b.Loop(); i++ {
 		s.Set(keys[i*7919%len(keys)], later.Add(time.Duration(i*104729%3600)*time.Second))
 	}
@@ -172,14 +225,10 @@ func BenchmarkSet(b *testing.B) {
 
 // BenchmarkWake is the way of a due key from Set, through the sleeping timer goroutine, to the hand-off.
 func BenchmarkWake(b *testing.B) {
-	s, handed, due := benchScheduler(), make(chan decide.Key, 1), time.Now()
-	go func() { _ = s.Run(b.Context(), func(_ context.Context, key decide.Key) { handed <- key }) }()
+	s := newRig(clock.RealClock{})
+	go func() { _ = s.Run(b.Context(), s) }()
 	for b.Loop() {
-		s.Set(key("ci/build-artifact"), due)
-		<-handed
+		s.Set(key("ci/build-artifact"), time.Now())
+		<-s.due
 	}
-}
-
-func benchScheduler() *Scheduler {
-	return New(Config{Clock: clock.RealClock{}, Metrics: metrics.New(prometheus.NewRegistry())})
 }

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -73,7 +75,7 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 }
 
 // startManager runs the controllers without which namespaces never finish deleting, nothing cascades and roles do not
-// aggregate, and those that copy labels from one object to another.
+// aggregate, and those that copy labels from one object to another. ttl-after-finished is there to be measured against.
 func (s *Sandbox) startManager(program string) error {
 	kubeconfig := filepath.Join(s.dir, "admin.kubeconfig")
 	if err := os.WriteFile(kubeconfig, s.environment.KubeConfig, 0o600); err != nil {
@@ -81,7 +83,7 @@ func (s *Sandbox) startManager(program string) error {
 	}
 	manager := exec.Command(program, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
 		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
-		"--controllers=namespace,garbagecollector,clusterrole-aggregation,deployment,replicaset,job,endpoint,endpointslice")
+		"--controllers=namespace,garbagecollector,clusterrole-aggregation,deployment,replicaset,job,endpoint,endpointslice,ttl-after-finished")
 	if err := manager.Start(); err != nil {
 		return err
 	}
@@ -95,6 +97,20 @@ func (s *Sandbox) Admin() *rest.Config {
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 	return config
+}
+
+// WriteKubeconfig stores a server's address and credentials as a kubeconfig file with the context "sandbox".
+func WriteKubeconfig(path string, config *rest.Config) error {
+	const name = "sandbox"
+	return clientcmd.WriteToFile(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{name: {
+			Server: config.Host, CertificateAuthority: config.CAFile, CertificateAuthorityData: config.CAData,
+			TLSServerName: config.ServerName, InsecureSkipTLSVerify: config.Insecure,
+		}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}, path)
 }
 
 // EtcdURL returns the address of the store, for tests that need a state which the API refuses to make.

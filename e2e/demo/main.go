@@ -12,6 +12,7 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 
+	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
@@ -81,5 +82,5 @@ func install(ctx context.Context, cluster *harness.Cluster, kubeconfig string) e
 	if err != nil {
 		return err
 	}
-	return harness.WriteKubeconfig(kubeconfig, credentials)
+	return sandbox.WriteKubeconfig(kubeconfig, credentials)
 }

@@ -22,8 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-lapse/lapse/bench/sandbox"
@@ -140,15 +138,4 @@ func (c *Cluster) AwaitRight(ctx context.Context, namespace, name string, right 
 		}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	})
-}
-
-// WriteKubeconfig stores a server's address and credentials as a kubeconfig file.
-func WriteKubeconfig(path string, config *rest.Config) error {
-	const name = "sandbox"
-	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: config.BearerToken, ClientCertificateData: config.CertData, ClientKeyData: config.KeyData}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	}, path)
 }

@@ -17,15 +17,15 @@ import (
 type Line struct {
 	Text string `json:"-"` // as it was written
 
-	Time                               time.Time
-	Level, Msg                         string
-	Outcome, Rule, TTL, Reason, Detail string
-	Resource, Namespace, Name, UID     string
-	Deadline                           time.Time
-	Lateness                           float64
-	Generation                         int64
-	Metrics, Webhook                   string
-	Resources                          []string
+	Time                                 time.Time
+	Level, Msg                           string
+	Outcome, Rule, TTL, Reason, Detail   string
+	Resource, Namespace, Name, UID       string
+	Deadline                             time.Time
+	Lateness                             float64
+	Generation                           int64
+	Metrics, Webhook, Pprof, MemoryLimit string
+	Resources                            []string
 }
 
 // Lapse is a running "lapse run".

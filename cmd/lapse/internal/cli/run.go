@@ -5,17 +5,11 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
 )
-
-// gcPercent is below Go's 100 because most of the heap is records that stay: room for as much garbage again would be
-// the largest part of lapse's memory.
-const gcPercent = 60
 
 func newRunCommand() *cobra.Command {
 	var flags runFlags
@@ -51,9 +45,7 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if config.REST, err = flags.load(); err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	memoryLimit := tuneMemory(config.Log)
 	config.Audit = command.OutOrStdout()
 	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {
 		return err
@@ -61,12 +53,16 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if config.WebhookListener, err = listen(command.Context(), "--webhook-bind-address", flags.webhookAddress); err != nil {
 		return err
 	}
+	if config.ProfileListener, err = listen(command.Context(), "--pprof-bind-address", flags.profileAddress); err != nil {
+		return err
+	}
 	controller, err := engine.New(config)
 	if err != nil {
 		return err
 	}
 	config.Log.Info("starting", slog.String("version", version()), slog.String("server", config.REST.Host),
-		slog.String("metrics", addressOf(config.Listener)), slog.String("webhook", addressOf(config.WebhookListener)), slog.Bool("dryRun", config.DryRun))
+		slog.String("metrics", addressOf(config.Listener)), slog.String("webhook", addressOf(config.WebhookListener)),
+		slog.String("pprof", addressOf(config.ProfileListener)), slog.String("memoryLimit", memoryLimit), slog.Bool("dryRun", config.DryRun))
 	return controller.Run(command.Context())
 }
 

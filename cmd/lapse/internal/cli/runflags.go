@@ -33,7 +33,7 @@ type runFlags struct {
 	protectNamespaces, protectResources       []string
 	protectOwners, protectSelectors           []string
 	metricsAddress, webhookAddress, logFormat string
-	kyvernoConfig                             string
+	profileAddress, kyvernoConfig             string
 	metricsPort                               uint16
 }
 
@@ -75,6 +75,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	flags.Uint16Var(&f.metricsPort, "metricsPort", 0, "replaces the port of --metrics-bind-address; Kyverno's spelling")
 	flags.StringVar(&f.webhookAddress, "webhook-bind-address", "0", "address of the webhook that checks policies, or 0 for none")
 	flags.StringVar(&f.plain.WebhookConfiguration, "webhook-configuration", "lapse", "the ValidatingWebhookConfiguration that is given the webhook's certificate")
+	flags.StringVar(&f.profileAddress, "pprof-bind-address", "0", "address of Go's profiles, under /debug/pprof/, or 0 for none")
 	flags.StringVar(&f.logFormat, "log-format", "", "text or json (default: text on a terminal, else json); also spelled --loggingFormat")
 }
 
@@ -108,6 +109,7 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 		check(config.StuckAfter >= 0, "stuck-after", "give 0 or more"),
 		check(config.DiscoveryInterval >= minDiscoveryInterval, "discovery-interval", "give 1s or more"),
 		check(f.metricsAddress != "", "metrics-bind-address", "give host:port, or 0 for none"),
+		check(f.profileAddress != "", "pprof-bind-address", "give host:port, or 0 for none"),
 		check(f.webhookAddress != "", "webhook-bind-address", "give host:port, or 0 for none"),
 		check(config.WebhookConfiguration != "", "webhook-configuration", "give its name"),
 		check(len(f.namespaces) > 0 || !flags.Changed("namespaces"), "namespaces", emptyScope),

@@ -41,6 +41,8 @@ type Config struct {
 	MaxDeletesPer time.Duration
 	// Listener serves the metrics and the probes. It may be nil.
 	Listener net.Listener
+	// ProfileListener serves Go's profiles. It may be nil.
+	ProfileListener net.Listener
 	// WebhookListener serves the webhook that WebhookConfiguration registers. It may be nil.
 	WebhookListener      net.Listener
 	WebhookConfiguration string
@@ -67,11 +69,11 @@ func New(config Config) (*Engine, error) {
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	measures := metrics.New(registry)
 	e := &Engine{
-		config:    config,
-		clock:     realClock,
-		registry:  registry,
-		scheduler: scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures}),
+		config:   config,
+		clock:    realClock,
+		registry: registry,
 	}
+	e.scheduler = scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures, RuleOf: e.ruleOf})
 	e.policies = newPolicySet(e)
 	var err error
 	e.cluster, err = informers.New(informers.Config{
@@ -107,15 +109,18 @@ func (e *Engine) Run(ctx context.Context) error {
 	group.Go(func() error { return e.cluster.Run(ctx) })
 	group.Go(func() error { return e.deleter.Run(ctx) })
 	group.Go(func() error {
-		// Until then every verdict would be Unknown, so the deadlines may as well stay in the heap.
+		// Until then every verdict would be Unknown, so the deadlines may as well wait there.
 		select {
 		case <-e.cluster.Synced():
 		case <-ctx.Done():
 		}
-		return e.scheduler.Run(ctx, e.handOn)
+		return e.scheduler.Run(ctx, workers{e.deleter, e.policies})
 	})
 	if e.config.Listener != nil {
-		group.Go(func() error { return e.serve(ctx) })
+		group.Go(func() error { return serve(ctx, e.config.Listener, e.routes()) })
+	}
+	if e.config.ProfileListener != nil {
+		group.Go(func() error { return serve(ctx, e.config.ProfileListener, profileRoutes()) })
 	}
 	if e.webhook != nil {
 		group.Go(func() error { return e.webhook.Run(ctx) })
@@ -125,10 +130,21 @@ func (e *Engine) Run(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (e *Engine) handOn(ctx context.Context, key decide.Key) {
-	if e.policies.isTick(key) {
-		e.policies.tick(key)
+func (e *Engine) ruleOf(key decide.Key) *decide.Rule {
+	_, rule := e.decider.Deadline(e.cluster.Records(key), e.clock.Now())
+	return rule
+}
+
+// workers is the deleter, but for the keys of ticks.
+type workers struct {
+	*deleter.Deleter
+	policies *policySet
+}
+
+func (w workers) Take(key decide.Key, late bool) {
+	if w.policies.isTick(key) {
+		w.policies.tick(key)
 	} else {
-		e.deleter.Enqueue(ctx, key)
+		w.Deleter.Take(key, late)
 	}
 }

@@ -5,22 +5,37 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/pprof"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// serve answers /metrics, /healthz and /readyz until ctx ends.
-func (e *Engine) serve(ctx context.Context) error {
+func (e *Engine) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(e.scheduler.Healthy))
 	mux.Handle("GET /readyz", probe(e.cluster.Ready))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	return mux
+}
+
+// profileRoutes leaves out the command line, which is no profile.
+func profileRoutes() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+	mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
+	return mux
+}
+
+// serve answers until ctx ends.
+func serve(ctx context.Context, listener net.Listener, routes http.Handler) error {
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(e.config.Listener); !errors.Is(err, http.ErrServerClosed) {
-		return fmt.Errorf("cannot serve metrics on %s: %w", e.config.Listener.Addr(), err)
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return fmt.Errorf("cannot serve on %s: %w", listener.Addr(), err)
 	}
 	return nil
 }

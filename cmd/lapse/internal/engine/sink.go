@@ -47,7 +47,8 @@ func (s *sink) reschedule(key decide.Key) {
 }
 
 func (s *sink) deadline(key decide.Key, now time.Time) time.Time {
-	return s.decider.Deadline(s.cluster.Records(key), now)
+	deadline, _ := s.decider.Deadline(s.cluster.Records(key), now)
+	return deadline
 }
 
 func due(deadline, now time.Time) bool { return !deadline.IsZero() && !deadline.After(now) }
