@@ -61,10 +61,10 @@ func New(registry prometheus.Registerer) *Metrics {
 		PolicyReady:   gauge("lapse_policy_ready", "1 while the policy's Ready condition is true, else 0.", "rule"),
 		PolicyObjects: gauge("lapse_policy_objects", "Objects that the policy has matched, and those of them that are protected or give an error.", "rule", "state"),
 
-		HeapDepth:      gauge("lapse_heap_depth", "Deadlines, retries and ticks in the heap.").WithLabelValues(),
+		HeapDepth:      gauge("lapse_heap_depth", "Deadlines, retries and ticks in the scheduler, those that are due too.").WithLabelValues(),
 		QueueDepth:     gauge("lapse_queue_depth", "Due objects that wait for a worker.").WithLabelValues(),
 		TokenWait:      seconds("lapse_token_wait_seconds", "Time that a DELETE waited for the rate limit and for Retry-After."),
-		TimerLateness:  seconds("lapse_timer_lateness_seconds", "Time from a deadline, or from learning of a past one, until it left the heap."),
+		TimerLateness:  seconds("lapse_timer_lateness_seconds", "Time from a deadline, or from learning of a past one, until the scheduler handed it on."),
 		DeleteLateness: seconds("lapse_delete_lateness_seconds", "Time from a deadline until the API server accepted the deletion."),
 
 		WatchHealthy:  gauge("lapse_watch_healthy", "1 while every watch on the resource is current, else 0.", "resource"),
