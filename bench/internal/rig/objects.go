@@ -30,7 +30,8 @@ type Subject string
 const (
 	Ideal Subject = report.Ideal
 	// Watched and Scanning are policies. They find their name in the label "by", and the deadline in the annotation "until".
-	Watched, Scanning Subject = "watched", "scanning"
+	Watched  Subject = "watched"
+	Scanning Subject = "scanning"
 	// AfterFinished is Kubernetes' own controller for Jobs.
 	AfterFinished Subject = "ttl-after-finished"
 )

@@ -87,7 +87,7 @@ func (s *Site) connect(ctx context.Context) (err error) {
 	if err := errors.Join(err, dynamicErr, metadataErr); err != nil {
 		return err
 	}
-	version, err := s.clientset.DiscoveryClient.ServerVersionWithContext(ctx)
+	version, err := s.clientset.ServerVersionWithContext(ctx)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 
 const maxFile = 16 << 20
 
-// AddPolicies reads a manifest, from stdin if the path is "-". Objects that are no policies are passed over.
+// AddPolicies reads a manifest, from stdin if the path is "-". Objects that are no policies are passed over, with a note.
 func (l *Load) AddPolicies(path string, stdin io.Reader) error {
 	if path != "-" {
 		file, err := os.Open(path)
@@ -44,6 +44,7 @@ func (l *Load) addManifest(from io.Reader) error {
 	} else if len(text) > maxFile {
 		return fmt.Errorf("it is larger than %d MiB", maxFile>>20)
 	}
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")) // the reader splits at LF alone
 	documents, before := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(text))), l.policies
 	for number := 1; ; number++ {
 		document, err := documents.Read()
@@ -81,6 +82,7 @@ func (l *Load) addObject(content map[string]any) error {
 	if object.GetKind() == "" || object.GetAPIVersion() == "" {
 		return errors.New("it lacks apiVersion or kind")
 	} else if !policy.Is(resource.GroupResource()) {
+		l.passedOver = append(l.passedOver, fmt.Sprintf("%.100s %.100s", object.GetAPIVersion(), object.GetKind()))
 		return nil
 	}
 	if _, err := policy.Compile(content, nil); err != nil {

@@ -37,6 +37,7 @@ type Load struct {
 	Objects          int
 	DeletesPerSecond float64
 	policies         int
+	passedOver       []string // the kinds of the objects that are no policies
 	subjects         []string // the measured settings that its policies resemble
 }
 
@@ -105,6 +106,9 @@ func (a *Advice) sizeMemory(measured *report.Report, load Load) error {
 	}
 	if load.policies > 0 {
 		a.Notes = append(a.Notes, fmt.Sprintf("Policies read: %d. The estimate has every object labelled, and matched by one that reads its body.", load.policies))
+	}
+	if len(load.passedOver) > 0 {
+		a.Notes = append(a.Notes, fmt.Sprintf("These are no policies that lapse runs, and do not count: %q.", slices.Compact(slices.Sorted(slices.Values(load.passedOver)))))
 	}
 	roundUp := func(megabytes float64) int { return int(math.Ceil(megabytes/mebibyte/16)) * 16 }
 	a.RequestMi, a.LimitMi = roundUp(a.PeakMegabytes), roundUp(limitFactor*a.PeakMegabytes)

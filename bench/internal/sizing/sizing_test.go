@@ -38,10 +38,11 @@ func TestMemoryFollowsTheNearestMeasuredSizesAndTheDearestSetting(t *testing.T) 
 		assert.GreaterOrEqual(t, float64(advice.LimitMi)*mebibyte, 2*want)
 	}
 	load := Load{Objects: 1500}
-	require.NoError(t, load.AddPolicies("-", strings.NewReader(policies)))
+	require.NoError(t, load.AddPolicies("-", strings.NewReader(policies+"---\n{apiVersion: lapse.dev/v1alpha1, kind: ExpiryPolicey}")))
 	advice, err := Recommend(measured(), load)
 	require.NoError(t, err)
 	assert.InDelta(t, 140, advice.PeakMegabytes, 0)
+	assert.Contains(t, advice.String(), "ExpiryPolicey")
 
 	_, err = Recommend(report.New(1), load)
 	require.ErrorContains(t, err, "lack two sizes")
@@ -62,6 +63,7 @@ func TestAFileIsReadAsPeopleSaveIt(t *testing.T) {
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(policies)
 	require.NoError(t, err)
 	for _, text := range []string{
+		strings.ReplaceAll("{apiVersion: v1, kind: Secret}\n---\n"+policies, "\n", "\r"),
 		wide, "\uFEFF" + strings.ReplaceAll(policies, "\n", "\r\n"), "---\n# none\n---\n" + policies + "---\n{apiVersion: v1, kind: ConfigMap}\n---\n",
 		"apiVersion: v1\nkind: List\nitems:\n- " + strings.ReplaceAll(policies, "\n", "\n  "),
 	} {
