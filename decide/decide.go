@@ -102,6 +102,8 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 	switch standing := d.Lookup.Standing(rule); {
 	case rule.DryRun:
 		claim.Reason, claim.Detail = DryRun, "it would be deleted if the policy were not a dry run"
+	case !d.Breakers.TakenOver(rule):
+		claim.Reason, claim.Detail, claim.Brief = Unknown, cmp.Or(standing.PoliciesStale, "the policy's status is being read"), true
 	case d.Breakers.Tripped(rule):
 		claim.Reason, claim.Detail = LimitReached, "the policy has reached its limit: see its status"
 	case standing.PoliciesStale != "":

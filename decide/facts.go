@@ -12,8 +12,10 @@ type Lookup interface {
 	Filtered(*Rule, Key) Veto
 }
 
-// Breakers tells a Decider which policies have reached their limit.
+// Breakers tells a Decider what the policies' status holds.
 type Breakers interface {
+	// TakenOver reports whether this process has read the status that the policy's last runner left.
+	TakenOver(*Rule) bool
 	Tripped(*Rule) bool
 }
 
@@ -32,10 +34,14 @@ type Standing struct {
 type Facts struct {
 	// Synced is set once every watch that started along with the right to delete this object has reported or failed.
 	Synced bool
+	// Halt is what keeps every object now.
+	Halt Veto
 	// MissingRight says which right lapse lacks to delete the object.
 	MissingRight string
 	// Namespace is the last known state of the object's Namespace, nil if there is none.
 	Namespace *Record
+	// NamespaceOutOfSight is set if lapse runs on Roles that do not show it the Namespace, and so does without.
+	NamespaceOutOfSight bool
 	// NamespacesStale says why Namespaces are not known to be current.
 	NamespacesStale string
 	// Dependent names a protected object that the deletion would cascade to.
@@ -58,11 +64,13 @@ func (f Facts) veto(record *Record) Veto {
 		return Veto{Reason: ProtectedDependent, Detail: "deleting it would delete the protected " + f.Dependent}
 	case f.MissingRight != "":
 		return Veto{Reason: Forbidden, Detail: f.MissingRight}
+	case f.Halt.Reason != "":
+		return f.Halt
 	case !f.Synced:
 		return Veto{Reason: Unknown, Detail: "protections are still being read", Brief: true}
 	case f.NamespacesStale != "":
 		return Veto{Reason: Unknown, Detail: f.NamespacesStale}
-	case resource.Namespaced && f.Namespace == nil:
+	case resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight:
 		return Veto{Reason: Unknown, Detail: "its Namespace has not been seen"}
 	case f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()):
 		return Veto{Reason: Unknown, Detail: "it may hold a protected object: " + f.Uncovered}

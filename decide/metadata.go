@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,9 +38,10 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	if object.Namespace != "" {
 		separator = "/"
 	}
+	tag := ownerTag(object)
 	record := &Record{
 		resource: resource,
-		packed:   object.Namespace + separator + object.Name + string(object.UID) + object.ResourceVersion,
+		packed:   object.Namespace + separator + object.Name + string(object.UID) + object.ResourceVersion + tag,
 		pathEnd:  uint32(len(object.Namespace) + len(separator) + len(object.Name)),
 		created:  object.CreationTimestamp.Unix(),
 	}
@@ -47,6 +49,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 
 	shared := traits{
 		inherited:    resource.inheritsLabels(metav1.GetControllerOfNoCopy(object) != nil),
+		tagLength:    uint8(len(tag)),
 		foreignOwner: g.foreignOwner(object.OwnerReferences),
 	}
 	if text, ok := object.Labels[TTLLabel]; ok {
@@ -82,7 +85,17 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	return record
 }
 
-// PolicyRecord returns the record of a policy, the one kind of object whose body is kept.
+// ownerTag returns the last group of the owner's UID, which is random.
+func ownerTag(object *metav1.ObjectMeta) string {
+	const length = 12
+	if len(object.OwnerReferences) == 0 {
+		return ""
+	}
+	uid := cmp.Or(metav1.GetControllerOfNoCopy(object), &object.OwnerReferences[0]).UID
+	return string(uid[max(0, len(uid)-length):])
+}
+
+// PolicyRecord returns the record of a policy or of a ConfigMap with settings, the only objects whose bodies are kept.
 func PolicyRecord(resource *Resource, object *metav1.ObjectMeta, body map[string]any) *Record {
 	record := new(Guards).Record(resource, object)
 	rare := record.rare()

@@ -29,7 +29,7 @@ func (k Key) String() string { return k.Resource.String() + " " + k.Path }
 // There is one for every tracked object, so each byte counts.
 type Record struct {
 	resource        *Resource
-	packed          string // path, UID and resourceVersion in one allocation
+	packed          string // path, UID, resourceVersion and owner tag in one allocation
 	pathEnd, uidEnd uint32
 	created         int64 // Unix seconds
 	traits          unique.Handle[traits]
@@ -42,6 +42,7 @@ type traits struct {
 	ttlText      string
 	ttl          ttl
 	inherited    bool
+	tagLength    uint8
 	protection   protection
 	foreignOwner string                     // the kind of an owner that --protect-owners names
 	propagation  metav1.DeletionPropagation // empty unless the object names one
@@ -75,7 +76,12 @@ func (r *Record) Key() Key { return Key{r.resource, r.packed[:r.pathEnd]} }
 func (r *Record) UID() types.UID { return types.UID(r.packed[r.pathEnd:r.uidEnd]) }
 
 // Version returns the resourceVersion that the record was read from.
-func (r *Record) Version() string { return r.packed[r.uidEnd:] }
+func (r *Record) Version() string { return r.packed[r.uidEnd:r.versionEnd()] }
+
+// OwnerTag is the same for the objects of one controller or, without one, first owner. It is empty if there is no owner.
+func (r *Record) OwnerTag() string { return r.packed[r.versionEnd():] }
+
+func (r *Record) versionEnd() int { return len(r.packed) - int(r.traits.Value().tagLength) }
 
 // TTL returns the value of the TTL label as it was written.
 func (r *Record) TTL() string { return r.traits.Value().ttlText }

@@ -22,6 +22,9 @@ const (
 	Terminating        Reason = "Terminating"
 	Unknown            Reason = "Unknown"
 	Forbidden          Reason = "Forbidden"
+	Paused             Reason = "Paused"
+	ClockSkew          Reason = "ClockSkew"
+	RecreationLoop     Reason = "RecreationLoop"
 )
 
 // These reasons concern one rule.
@@ -61,6 +64,9 @@ type Verdict struct {
 func (r Reason) Guarded() bool {
 	return r == Protected || r == ProtectedNamespace || r == ProtectedResource || r == ProtectedDependent || r == ForeignOwner
 }
+
+// Halts reports whether the reason keeps every object alike.
+func (r Reason) Halts() bool { return r == Paused || r == ClockSkew }
 
 // Deletes reports whether the object is to be deleted now.
 func (v Verdict) Deletes() bool { return v.Reason == Expired }

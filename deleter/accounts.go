@@ -26,10 +26,13 @@ type Policy struct {
 	Detail string
 	// Stored is its status on the API server, from which lapse carries on when it first meets the policy.
 	Stored v1alpha1.PolicyStatus
+	// Term is that in which Stored was read. In a new one lapse meets the policy afresh.
+	Term int64
 }
 
-// account is all that the deleter keeps for one policy, through all its generations.
+// account is all that the deleter keeps for one policy, through all its generations in one term.
 type account struct {
+	term      int64
 	admitting sync.Mutex // serialises the breaker's checks; taken before writing
 	writing   sync.Mutex // keeps status writes in the order of their contents; taken before mu
 
@@ -89,11 +92,12 @@ func (a *account) with(use func()) {
 // SetPolicies names all the policies there are. It comes before their rules are put in force, one call at a time.
 func (d *Deleter) SetPolicies(policies []Policy) {
 	before, next := *d.accounts.byUID.Load(), map[types.UID]*account{}
-	changed := len(before) != len(policies)
+	changed, inherits := len(before) != len(policies), false
 	for _, policy := range policies {
 		kept := before[policy.Record.UID()]
-		if kept == nil {
-			kept = &account{status: *policy.Stored.DeepCopy(), written: policy.Stored}
+		if kept == nil || kept.term != policy.Term {
+			inherits = inherits || kept != nil
+			kept = &account{term: policy.Term, status: *policy.Stored.DeepCopy(), written: policy.Stored}
 			// Nobody knows how many of these were sent before the last process ended.
 			kept.status.Breaker = v1alpha1.BreakerStatus{Tripped: policy.Stored.Breaker.Tripped, Recent: kept.status.Breaker.Recent}
 			kept.recordDeletions(policy.Stored.Breaker.Reserved, d.config.Clock.Now())
@@ -104,6 +108,10 @@ func (d *Deleter) SetPolicies(policies []Policy) {
 	d.accounts.byUID.Store(&next)
 	if changed {
 		d.accounts.touch()
+	}
+	if inherits {
+		d.Reconsider(decide.Unknown, "")
+		d.Reconsider(decide.LimitReached, "")
 	}
 }
 

@@ -21,6 +21,7 @@ func (d *Deleter) deleted(verdict decide.Verdict) {
 	record, now := verdict.Record, d.config.Clock.Now()
 	d.accounts.update(verdict.Rule, func(a *account) { a.status.Deleted++ })
 	d.ledger.update(record, func(history *history) { history.deleted = true })
+	d.loops.deleted(verdict, now)
 	d.config.Metrics.Deleted.WithLabelValues(record.Key().Resource.String(), verdict.Rule.Name).Inc()
 	d.config.Metrics.DeleteLateness.Observe(now.Sub(verdict.Deadline).Seconds())
 	d.record(outcomeDeleted, verdict, now)

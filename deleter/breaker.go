@@ -31,6 +31,12 @@ type breaker struct {
 	retryAt  time.Time
 }
 
+// TakenOver implements decide.Breakers.
+func (d *Deleter) TakenOver(rule *decide.Rule) bool {
+	account := d.accounts.of(rule)
+	return account != nil && account.term == d.config.Term()
+}
+
 // Tripped implements decide.Breakers.
 func (d *Deleter) Tripped(rule *decide.Rule) (tripped bool) {
 	if account := d.accounts.of(rule); account != nil {
@@ -81,7 +87,7 @@ func (d *Deleter) check(ctx context.Context, account *account, verdict decide.Ve
 	for record := range d.config.Reader.Matches(rule) {
 		// The ledger is read before the verdict, because it forgets an object only after that has gone.
 		if record.DueUnder(rule, now) && !d.ledger.wasSent(record) {
-			if other := d.judge(record.Key()); other.Rule == rule && (other.Deletes() || other.Reason == decide.Unknown) {
+			if other := d.judge(record.Key()); other.Rule == rule && (other.Deletes() || other.Reason == decide.Unknown || other.Reason.Halts()) {
 				due[record.UID()] = true
 			}
 		}

@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -33,8 +33,8 @@ type Reader interface {
 	Reread(context.Context, *decide.Record) ([]*decide.Record, error)
 	// Gone reports an object that the API server has deleted, or does not have.
 	Gone(*decide.Record)
-	// RereadOwners brings up to date what is known of the object's indirect dependents.
-	RereadOwners(context.Context, *decide.Record)
+	// RereadSurroundings brings up to date what the guards know of other objects by no watch.
+	RereadSurroundings(context.Context, *decide.Record)
 	// Defer moves an object from the ticks that have passed to the next.
 	Defer(decide.Key)
 	// Matches yields at least the records with a result of the rule or, if that is nil, of any policy.
@@ -61,8 +61,15 @@ type Config struct {
 	Workers int
 	// StuckAfter is how long past its deletionTimestamp an object is reported as stuck.
 	StuckAfter time.Duration
+	// LoopRounds is how often a replacement is deleted before lapse backs off, or 0.
+	LoopRounds int
 	// ReadOnly leaves out Events and status, so that a dry run writes nothing to the cluster.
 	ReadOnly bool
+	// Settings, unless nil, is the data of the ConfigMap Own.
+	Settings map[string]string
+	Own      types.NamespacedName
+	// Term returns the value of Policy.Term for which this process may delete and write status.
+	Term func() int64
 
 	Reader    Reader
 	Judge     Judge
@@ -76,7 +83,6 @@ type Config struct {
 // Deleter is safe for concurrent use.
 type Deleter struct {
 	config   Config
-	queue    workqueue.TypedInterface[decide.Key]
 	intake   *intake
 	client   *client
 	throttle *throttle
@@ -85,6 +91,11 @@ type Deleter struct {
 	audit    *slog.Logger
 	events   *events
 	accounts *accounts
+	loops    *loops
+	lease    context.Context // that of Run
+
+	configMaps  coreclient.ConfigMapsGetter
+	unpublished chan struct{}
 	// statusRefused is set once a refusal to write status has been logged.
 	statusRefused atomic.Bool
 }
@@ -95,13 +106,12 @@ func New(config Config) (*Deleter, error) {
 	restConfig.QPS = -1 // the throttle is the only limit
 	restConfig.WarningHandler = rest.NoWarnings{}
 	deleteClient, deleteErr := newClient(restConfig)
-	eventClient, eventErr := coreclient.NewForConfig(restConfig)
-	if err := errors.Join(deleteErr, eventErr); err != nil {
+	coreClient, coreErr := coreclient.NewForConfig(restConfig)
+	if err := errors.Join(deleteErr, coreErr); err != nil {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	return &Deleter{
 		config:   config,
-		queue:    workqueue.NewTyped[decide.Key](),
 		intake:   newIntake(),
 		client:   deleteClient,
 		throttle: newThrottle(config),
@@ -109,40 +119,63 @@ func New(config Config) (*Deleter, error) {
 		ledger:   newLedger(config.Metrics),
 		audit:    newAuditLog(config.Audit),
 		accounts: newAccounts(),
-		events:   newEvents(config, eventClient),
+		events:   newEvents(config, coreClient),
+		loops:    newLoops(config.LoopRounds),
+
+		configMaps:  coreClient,
+		unpublished: make(chan struct{}, 1),
 	}, nil
 }
 
-// Run works off the queue until ctx ends.
-func (d *Deleter) Run(ctx context.Context) error {
-	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
+// WriteEvents does so until ctx ends. A standby may too, since an Event that is already there is not written twice.
+func (d *Deleter) WriteEvents(ctx context.Context) { d.events.run(ctx) }
+
+// Run works off the queue until ctx ends, and then hands every key back to the scheduler. It may be called again.
+// No request starts or goes on once lease has ended.
+func (d *Deleter) Run(ctx, lease context.Context) {
+	requests, abandon := context.WithCancel(lease)
 	defer abandon()
+	d.lease = lease
 	var workers sync.WaitGroup
-	workers.Go(func() { d.events.run(ctx) })
+	workers.Go(func() { d.publish(ctx) })
 	workers.Go(func() { d.reportPolicies(ctx) })
 	for range d.config.Workers {
 		workers.Go(func() { d.work(ctx, requests) })
 	}
 	<-ctx.Done()
-	d.queue.ShutDown()
+	d.intake.queue().ShutDown()
 	defer time.AfterFunc(drainTimeout, abandon).Stop()
 	workers.Wait()
+	d.intake.reopen()
 	d.flushPolicies(requests)
-	return nil
+	// What this process held and reported is the next leader's business.
+	var held []decide.Key
+	d.ledger.forgetFunc(func(key decide.Key) bool {
+		held = append(held, key)
+		return true
+	})
+	for _, key := range held {
+		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
+	}
 }
 
 // work takes no new step once ctx has ended. A DELETE that is already sent runs on under requests.
 func (d *Deleter) work(ctx, requests context.Context) {
-	for {
-		key, closed := d.queue.Get()
-		if closed || ctx.Err() != nil {
+	for queue := d.intake.queue(); ; {
+		key, closed := queue.Get()
+		if closed {
 			return
 		}
-		d.config.Metrics.QueueDepth.Set(float64(d.queue.Len()))
+		d.config.Metrics.QueueDepth.Set(float64(queue.Len()))
 		d.intake.free()
-		d.process(ctx, requests, key)
+		if ctx.Err() == nil {
+			d.process(ctx, requests, key)
+		}
+		if ctx.Err() != nil || d.lease.Err() != nil {
+			d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
+		}
 		d.intake.done(key)
-		d.queue.Done(key)
+		queue.Done(key)
 	}
 }
 

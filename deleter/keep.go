@@ -37,7 +37,7 @@ func (d *Deleter) keep(verdict decide.Verdict) {
 		d.recordOnce(outcomeDryRun, verdict)
 	case !verdict.Brief:
 		// Whoever labels an object looks at its Events. A policy has its status.
-		if d.recordOnce(outcomeKept, verdict) && verdict.Reason != decide.Inherited && verdict.Rule.Policy == nil {
+		if d.recordOnce(outcomeKept, verdict) && verdict.Reason != decide.Inherited && !verdict.Reason.Halts() && verdict.Rule.Policy == nil {
 			d.events.send(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
 		}
 	}

@@ -28,10 +28,13 @@ func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
 		defer d.accounts.touch()
 	}
 	if verdict.Reason == decide.ProtectedDependent {
-		d.config.Reader.RereadOwners(ctx, verdict.Record)
+		d.config.Reader.RereadSurroundings(ctx, verdict.Record)
 	}
 	if !verdict.Deletes() {
 		d.keep(verdict)
+		return
+	}
+	if !d.ledger.wasSent(verdict.Record) && d.backsOff(verdict) {
 		return
 	}
 	history := d.ledger.attempt(verdict.Record)
@@ -71,7 +74,7 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 		return false
 	}
 	defer d.lanes.leave(key.Resource)
-	d.config.Reader.RereadOwners(ctx, first.Record)
+	d.config.Reader.RereadSurroundings(ctx, first.Record)
 	// The waits above can be long, so the verdict that counts comes after them.
 	verdict := d.judge(key)
 	var err error
@@ -90,7 +93,7 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 		d.retryLater(verdict.Record, 0, true)
 	case !confirms(verdict, first):
 		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
-	case ctx.Err() == nil:
+	case ctx.Err() == nil && d.lease.Err() == nil:
 		d.delete(ctx, requests, verdict)
 		return true
 	}
@@ -123,7 +126,7 @@ func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) 
 			break
 		}
 		fresh := d.config.Judge.Judge(current, d.config.Clock.Now())
-		if !confirms(fresh, verdict) || d.outdated(fresh) {
+		if !confirms(fresh, verdict) || d.outdated(fresh) || d.lease.Err() != nil {
 			// The watch is about to bring this version, or the scanner has it now. It is then judged like any other.
 			d.retryLater(verdict.Record, 0, false)
 			return

@@ -3,8 +3,10 @@ package deleter
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"strings"
 	"time"
 
@@ -36,6 +38,16 @@ const (
 func (d *Deleter) reportPolicies(ctx context.Context) {
 	bucket, clock := rate.NewLimiter(statusRate, statusRate), d.config.Clock
 	var exported map[string]*decide.Rule
+	reasons := map[string]string{} // of each policy's series of readiness
+	defer func() {
+		for _, vector := range []*prometheus.GaugeVec{d.config.Metrics.PolicyReady, d.config.Metrics.PolicyObjects} {
+			vector.Reset() // only the leader's are current
+		}
+		for name := range exported {
+			d.config.Metrics.Eligible.DeletePartialMatch(prometheus.Labels{"rule": name})
+		}
+	}()
+	d.accounts.touch()
 	for pause := time.Duration(0); sleep(ctx, clock, pause); {
 		select {
 		case <-d.accounts.dirty:
@@ -44,6 +56,7 @@ func (d *Deleter) reportPolicies(ctx context.Context) {
 		}
 		began, all := clock.Now(), d.accounts.all()
 		exported = d.retireSeries(exported, all)
+		maps.DeleteFunc(reasons, func(name, _ string) bool { _, exists := exported[name]; return !exists })
 		// Standing is read first, so that a yes covers the counts too.
 		standings := map[*decide.Rule]decide.Standing{}
 		for _, rule := range exported {
@@ -54,7 +67,7 @@ func (d *Deleter) reportPolicies(ctx context.Context) {
 		tallies := d.tallyAll(began)
 		pause = max(statusGap/10, tallyShare*clock.Since(began))
 		for _, account := range all {
-			if !d.review(account, began, standings, tallies) {
+			if account.term != d.config.Term() || !d.review(account, began, standings, tallies, reasons) {
 				continue
 			}
 			if now := clock.Now(); !sleep(ctx, clock, bucket.ReserveN(now, 1).DelayFrom(now)) {
@@ -88,7 +101,7 @@ func (d *Deleter) retireSeries(before map[string]*decide.Rule, all []*account) m
 }
 
 // review puts the counts in the account, and reports whether its status needs writing.
-func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule]decide.Standing, tallies map[*decide.Rule]*tally) (changed bool) {
+func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule]decide.Standing, tallies map[*decide.Rule]*tally, reasons map[string]string) (changed bool) {
 	a.with(func() {
 		rule := a.policy.Rule
 		standing := standings[rule]
@@ -101,7 +114,9 @@ func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule
 		}
 		counted.fill(&a.status)
 		a.problem = cmp.Or(standing.PoliciesStale, standing.Problem)
-		counted.export(d.config.Metrics, a.policy, a.setReady(d.config.Clock.Now()))
+		ready := a.setReady(d.config.Clock.Now())
+		counted.export(d.config.Metrics, a.policy, reasons[a.policy.Name], ready)
+		reasons[a.policy.Name] = ready.Reason
 		changed = !d.config.ReadOnly && !policy.SameStatus(a.policy.Record, a.status, a.written)
 	})
 	return changed
@@ -120,7 +135,7 @@ func (a *account) endRun(unfinished bool) {
 	a.status.NextRun, a.tick = stamp(rule.Schedule.Next(a.tick)), time.Time{}
 }
 
-func (a *account) setReady(now time.Time) bool {
+func (a *account) setReady(now time.Time) metav1.Condition {
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: a.status.ObservedGeneration, LastTransitionTime: *stamp(now)}
 	switch rule := a.policy.Rule; {
 	case rule == nil:
@@ -143,13 +158,16 @@ func (a *account) setReady(now time.Time) bool {
 	notes := cmp.Or(a.policy.Rule, &decide.Rule{}).Notes
 	ready.Message = fmt.Sprintf("%.*s", maxMessage, strings.Join(append([]string{ready.Message}, notes...), "; "))
 	meta.SetStatusCondition(&a.status.Conditions, ready)
-	return ready.Status == metav1.ConditionTrue
+	return ready
 }
 
 // writeStatus stores the status as it stands, provided that the policy is still the generation that it describes.
 func (d *Deleter) writeStatus(ctx context.Context, a *account) error {
 	a.writing.Lock()
 	defer a.writing.Unlock()
+	if a.term != d.config.Term() || d.lease.Err() != nil {
+		return errors.New("the status is no longer this process's to write")
+	}
 	var record *decide.Record
 	var status, written v1alpha1.PolicyStatus
 	a.with(func() {

@@ -33,7 +33,7 @@ func (d *Deleter) tallyAll(now time.Time) map[*decide.Rule]*tally {
 		}
 		counted := tallies[verdict.Rule]
 		counted.add(verdict)
-		if !counted.unfinished && !verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Brief) {
+		if !counted.unfinished && !verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Brief || verdict.Reason.Halts()) {
 			counted.unfinished = !d.ledger.wasSent(verdict.Record)
 		}
 	}
@@ -75,7 +75,8 @@ func (t *tally) fill(status *v1alpha1.PolicyStatus) {
 	}
 }
 
-func (t *tally) export(m *metrics.Metrics, policy Policy, ready bool) {
+// export replaces the series that has the reason before.
+func (t *tally) export(m *metrics.Metrics, policy Policy, before string, ready metav1.Condition) {
 	for state, count := range map[string]int64{"matched": t.matched, "protected": t.protected, "error": t.reasons[string(decide.EvaluationError)]} {
 		m.PolicyObjects.WithLabelValues(policy.Name, state).Set(float64(count))
 	}
@@ -85,10 +86,13 @@ func (t *tally) export(m *metrics.Metrics, policy Policy, ready bool) {
 	for _, resource := range cmp.Or(policy.Rule, &decide.Rule{}).Resources {
 		m.Eligible.WithLabelValues(resource.String(), policy.Name).Set(float64(t.eligibleByResource[resource]))
 	}
-	if ready {
-		m.PolicyReady.WithLabelValues(policy.Name).Set(1)
+	if gauge := m.PolicyReady.WithLabelValues(policy.Name, ready.Reason); ready.Status == metav1.ConditionTrue {
+		gauge.Set(1)
 	} else {
-		m.PolicyReady.WithLabelValues(policy.Name).Set(0)
+		gauge.Set(0)
+	}
+	if before != ready.Reason {
+		m.PolicyReady.DeleteLabelValues(policy.Name, before)
 	}
 }
 

@@ -40,6 +40,10 @@ type Sink interface {
 	// Reconsider reports that the reason may no longer hold, in the namespace and for cluster-scoped objects.
 	// An empty namespace stands for all.
 	Reconsider(reason decide.Reason, namespace string)
+	// ClockCorrected reports that times which were worked out since the clock went wrong cannot be trusted.
+	ClockCorrected()
+	// SettingsLost reports that lapse's own ConfigMap has no data.
+	SettingsLost()
 }
 
 // Config is what a Cluster needs.
@@ -54,10 +58,14 @@ type Config struct {
 	DiscoveryInterval time.Duration
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
 	KyvernoConfig types.NamespacedName
-	Sink          Sink
-	Clock         clock.WithDelayedExecution
-	Metrics       *metrics.Metrics
-	Log           *slog.Logger
+	// Own names the ConfigMap with the emergency stop. It may be empty.
+	Own types.NamespacedName
+	// MaxClockSkew is how far the local clock may be ahead of the API server's. It is at least a second.
+	MaxClockSkew time.Duration
+	Sink         Sink
+	Clock        clock.WithDelayedExecution
+	Metrics      *metrics.Metrics
+	Log          *slog.Logger
 }
 
 // Cluster is lapse's view of the cluster. It is safe for concurrent use.
@@ -70,8 +78,10 @@ type Cluster struct {
 	protections *protections
 	lookups     *lookups
 	notices     *notices
+	skew        *skew
 
 	layout       atomic.Pointer[layout]
+	term         atomic.Pointer[term]
 	refreshError atomic.Pointer[error]
 	refreshSoon  signal
 	statusDirty  signal
@@ -84,17 +94,20 @@ func New(config Config) (*Cluster, error) {
 	restConfig := rest.CopyConfig(config.REST)
 	restConfig.QPS = -1                           // reads are bounded where they are made
 	restConfig.WarningHandler = rest.NoWarnings{} // lapse does not choose the versions that are deprecated
-	httpClient, err := rest.HTTPClientFor(restConfig)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the credentials for %s: %w", restConfig.Host, err)
-	}
 	c := &Cluster{
 		config:      config,
 		notices:     &notices{log: config.Log, current: map[string]string{}},
 		refreshSoon: newSignal(),
 		statusDirty: newSignal(),
 		synced:      make(chan struct{}),
+		skew:        newSkew(config.Clock, config.MaxClockSkew),
 	}
+	restConfig.Wrap(c.Dated)
+	httpClient, err := rest.HTTPClientFor(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the credentials for %s: %w", restConfig.Host, err)
+	}
+	c.term.Store(newTerm(0))
 	var metadataErr, dynamicErr, discoveryErr error
 	c.metadata, metadataErr = metadata.NewForConfigAndClient(restConfig, httpClient)
 	c.dynamic, dynamicErr = dynamic.NewForConfigAndClient(restConfig, httpClient)
@@ -117,6 +130,7 @@ func (c *Cluster) Run(ctx context.Context) error {
 	defer cancel()
 	c.goroutines.Go(func() { c.reportStatus(ctx) })
 	c.goroutines.Go(func() { c.protections.run(ctx) })
+	c.goroutines.Go(func() { c.watchClock(ctx) })
 	return c.keepRefreshing(ctx)
 }
 
@@ -180,9 +194,10 @@ func (c *Cluster) Gone(record *decide.Record) {
 // Namespace implements decide.Lookup.
 func (c *Cluster) Namespace(name string) *decide.Record { return c.layout.Load().namespace(name) }
 
-// RereadOwners brings up to date the chains of owners that could lead from a protected object to this one.
-// The links in between are not watched, so it is called before a verdict that rests on them.
-func (c *Cluster) RereadOwners(ctx context.Context, record *decide.Record) {
+// RereadSurroundings brings up to date what no watch shows, such as the chains of owners that could lead from a
+// protected object to this one. It is called before a verdict that rests on that.
+func (c *Cluster) RereadSurroundings(ctx context.Context, record *decide.Record) {
+	c.rereadNamespace(ctx, record.Key().Namespace())
 	if resource := record.Key().Resource; resource.UsuallyOwns() || resource.IsNamespaces() || resource.IsDefinitions() {
 		c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
 	}
@@ -192,7 +207,7 @@ func (c *Cluster) RereadOwners(ctx context.Context, record *decide.Record) {
 // Facts implements decide.Lookup.
 func (c *Cluster) Facts(record *decide.Record) decide.Facts {
 	key, current := record.Key(), c.layout.Load()
-	var facts decide.Facts
+	facts := decide.Facts{Halt: c.halt(current), NamespaceOutOfSight: current.lacksNamespace(key.Namespace())}
 	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
 	if grant := current.grantFor(key); grant != nil {
 		// Only a scanner's objects are known without the right to watch, and they do not need it.
@@ -200,7 +215,7 @@ func (c *Cluster) Facts(record *decide.Record) decide.Facts {
 			facts.MissingRight = grant.missingRight
 		}
 	}
-	facts.NamespacesStale = current.namespacesStale()
+	facts.NamespacesStale = current.namespaceStale(key.Namespace())
 	if key.Resource.IsNamespaces() || key.Resource.IsDefinitions() {
 		facts.Uncovered = current.uncovered(key)
 	}

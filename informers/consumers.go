@@ -9,13 +9,15 @@ import (
 func (c *Cluster) newConsumer(w *watcher) consumer {
 	switch {
 	case w.purpose == forNamespaces:
-		return namespaceConsumer{cluster: c}
+		return namespaceConsumer{cluster: c, single: w.name != ""}
 	case w.purpose == forDefinitions:
 		return definitionConsumer{watcher: w}
 	case w.purpose == forPolicies:
 		return policyConsumer{watcher: w}
 	case w.purpose == forFilters:
 		return &filterConsumer{watcher: w}
+	case w.purpose == forStop:
+		return &stopConsumer{watcher: w}
 	case w.purpose == forExpiry && !w.listOnce && c.config.Scope.HasResource(w.resource):
 		name := w.resource.String()
 		return &expiryConsumer{
@@ -41,12 +43,15 @@ func (passive) stopped()                   {}
 type namespaceConsumer struct {
 	passive
 	cluster *Cluster
+	single  bool // it reads one Namespace, again and again
 }
 
 func (n namespaceConsumer) put(previous, _, current *decide.Record) {
 	name := current.Key().Name()
 	n.cluster.protections.namespaceChanged(current)
-	n.cueFilters(current)
+	if previous == nil {
+		n.cueFilters(current)
+	}
 	if !decide.SameNamespace(previous.NamespaceMeta(), current.NamespaceMeta()) {
 		for where, matcher := range n.cluster.layout.Load().matchers {
 			if where.namespace == "" || where.namespace == name {
@@ -70,7 +75,11 @@ func (n namespaceConsumer) cueFilters(record *decide.Record) {
 	}
 }
 
-func (n namespaceConsumer) listed() { n.cluster.config.Sink.Reconsider(decide.Protected, "") }
+func (n namespaceConsumer) listed() {
+	if !n.single {
+		n.cluster.config.Sink.Reconsider(decide.Protected, "")
+	}
+}
 
 // definitionConsumer asks for a refresh when a CRD changes, so that a new resource need not wait for the interval.
 type definitionConsumer struct {
@@ -117,7 +126,8 @@ type expiryConsumer struct {
 }
 
 func (e *expiryConsumer) inScope(record *decide.Record) bool {
-	return e.watcher.cluster.config.Scope.hasNamespaceOf(record.Key())
+	scope := &e.watcher.cluster.config.Scope
+	return scope.hasNamespaceOf(record.Key()) && scope.Shard.Has(record.Key())
 }
 
 func (e *expiryConsumer) admits(record *decide.Record) bool {

@@ -20,9 +20,9 @@ import (
 const (
 	// silenceLimit is how long a first list may make no progress, or a closed watch take to reopen.
 	silenceLimit = 10 * time.Second
-	// namespaceGap takes its place for reopening the watch on Namespaces, on which every deletion rests.
-	namespaceGap = time.Second
-	pageTimeout  = 70 * time.Second // just past the API server's own
+	// urgentGap takes its place for reopening the watches on Namespaces and on the stop, on which every deletion rests.
+	urgentGap   = time.Second
+	pageTimeout = 70 * time.Second // just past the API server's own
 )
 
 // errUseList makes the reflector fall back from a streaming list to LIST. Given the real error it might instead sleep
@@ -73,7 +73,11 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 		return nil, f.fail(errRestarting)
 	}
 	list := &unstructured.UnstructuredList{}
-	version, err := f.client.list(ctx, options.LabelSelector, func(page []item) {
+	readAll := f.client.list
+	if f.watcher.getsNamespace() {
+		readAll = f.client.listByGet
+	}
+	version, err := readAll(ctx, options.LabelSelector, func(page []item) {
 		for _, read := range page {
 			f.silence.Reset(silenceLimit)
 			if record := f.reduce(read, f.known); f.watcher.consumer.admits(record) {
@@ -215,7 +219,7 @@ func (f *feed) translate(change watch.EventType, read item, listing bool) (event
 func (f *feed) reduce(read item, labelMayBeNew bool) *decide.Record {
 	w, config := f.watcher, &f.watcher.cluster.config
 	switch w.purpose {
-	case forPolicies, forFilters:
+	case forPolicies, forFilters, forStop:
 		return decide.PolicyRecord(w.resource, read.meta, read.body)
 	case forMatching:
 		if record := w.cluster.evaluate(w.resource, read, w.plan.rules, nil); record != nil {
@@ -268,8 +272,8 @@ func (f *feed) finishList() {
 }
 
 func (f *feed) awaitReopening() {
-	if f.watcher.purpose == forNamespaces {
-		f.silence.Reset(namespaceGap)
+	if w := f.watcher; w.purpose == forStop || w.purpose == forNamespaces && !w.listOnce {
+		f.silence.Reset(urgentGap)
 	} else {
 		f.silence.Reset(silenceLimit)
 	}

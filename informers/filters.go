@@ -6,21 +6,10 @@ import (
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/kyverno"
 )
-
-// filterWatches returns the watch on Kyverno's ConfigMap, if its Namespace exists. It needs no right beyond that one
-// name, which the review of rights cannot tell, so it is simply tried.
-func (c *Cluster) filterWatches(previous, next *layout) []watchKey {
-	name, configMaps := c.config.KyvernoConfig, next.catalog.resources[schema.GroupResource{Resource: "configmaps"}]
-	if configMaps == nil || previous.namespace(name.Namespace) == nil {
-		return nil
-	}
-	return []watchKey{{area: area{configMaps, name.Namespace}, purpose: forFilters, name: name.Name}}
-}
 
 // filterConsumer keeps the resourceFilters of Kyverno's ConfigMap.
 type filterConsumer struct {
@@ -34,7 +23,7 @@ func (f *filterConsumer) remove(*decide.Record)      { f.listed() }
 
 func (f *filterConsumer) listed() {
 	var text string
-	if record := f.watcher.record(f.watcher.namespace + "/" + f.watcher.name); record != nil {
+	if record := f.watcher.only(); record != nil {
 		text, _, _ = unstructured.NestedString(record.Body(), "data", "resourceFilters")
 	}
 	f.current.Store(new(kyverno.ParseFilters(text)))
@@ -54,7 +43,7 @@ func (c *Cluster) Filtered(rule *decide.Rule, key decide.Key) decide.Veto {
 	if name.Name == "" {
 		return decide.Veto{}
 	}
-	if stale := current.namespacesStale(); stale != "" {
+	if stale := current.namespaceStale(""); stale != "" {
 		return decide.Veto{Reason: decide.Unknown, Detail: stale}
 	}
 	state := &watchState{}

@@ -21,6 +21,7 @@ const (
 	forPolicies                   // all policies of one kind, or all exceptions to them
 	forMatching                   // the objects that policies may match
 	forFilters                    // Kyverno's ConfigMap
+	forStop                       // lapse's own ConfigMap
 )
 
 // watchKey identifies a watch. A watch runs for as long as its key is wanted.
@@ -28,15 +29,17 @@ type watchKey struct {
 	area
 	purpose  purpose
 	selector string
-	name     string // of its one object, for filters
+	name     string // of its one object, if it has just one
 	// listOnce is for an area that lapse may list but not watch. It yields protections, and never deadlines.
 	listOnce bool
 	plan     *plan // for matching
 }
 
 func (k watchKey) readsBodies() bool {
-	return k.purpose == forPolicies || k.purpose == forFilters || k.purpose == forMatching && readBodies(k.plan.rules)
+	return k.purpose == forPolicies || k.purpose == forFilters || k.purpose == forStop || k.purpose == forMatching && readBodies(k.plan.rules)
 }
+
+func (k watchKey) getsNamespace() bool { return k.purpose == forNamespaces && k.listOnce }
 
 // guards reports whether the watch can reveal protected dependents.
 func (k watchKey) guards() bool { return k.purpose == forExpiry || k.purpose == forProtection }
@@ -57,12 +60,16 @@ type layout struct {
 	watchers   map[watchKey]*watcher
 	namespaces *watcher   // nil without the rights
 	unwatched  []*watcher // those that may only list
+	// confined is set while lapse runs on Roles alone, and mayConfine until it has had the rights on Namespaces.
+	confined, mayConfine bool
+	ownNamespaces        map[string]*watcher // those that a confined lapse may get
 	// blindGroups are the API groups whose discovery failed, and in which lapse may have something to list.
 	blindGroups []string
 	rules       map[*decide.Rule]*placement
 	matchers    map[area]*matcher
 	scanners    map[area][]*scanner
 	filters     *filterConsumer // nil unless Kyverno's Namespace exists
+	stop        *stopConsumer   // nil unless lapse has a namespace of its own
 	// exceptions holds the watches on PolicyExceptions, each with the count of its changes that the rules take in.
 	exceptions map[*watcher]int64
 }
@@ -122,20 +129,6 @@ func inArea(key decide.Key, find func(area) *watcher) *watcher {
 		return w
 	}
 	return find(area{key.Resource, key.Namespace()})
-}
-
-func (l *layout) namespace(name string) *decide.Record {
-	if l.namespaces == nil {
-		return nil
-	}
-	return l.namespaces.record(name)
-}
-
-func (l *layout) namespacesStale() string {
-	if l.namespaces == nil {
-		return "cannot list and watch namespaces, and deletes nothing without knowing which are protected: grant both verbs " + grantAdvice
-	}
-	return l.namespaces.problem()
 }
 
 // uncovered names a resource that may hold unseen protected objects inside the given Namespace or CRD.

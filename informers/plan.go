@@ -18,6 +18,8 @@ type View struct {
 	Missing func(*decide.Rule) decide.Rights
 	// MayWatch reports whether lapse may watch all of the rule's objects.
 	MayWatch func(*decide.Rule) bool
+	// Term returns the number of the term in which the policy was listed.
+	Term func(policy *decide.Record) int64
 }
 
 // plan is the work of one watch on behalf of policies. All rules on an area share it. It is immutable.
@@ -103,19 +105,19 @@ func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decid
 func (c *Cluster) placeRules(previous, next *layout) {
 	granted := func(where area) verbs { return next.grants[where].verbs }
 	next.countExceptions()
+	terms := next.policyTerms()
 	rules := c.config.Rules(next.policies(), View{
 		Resources: next.catalog.expirableResources(),
 		Missing: func(rule *decide.Rule) decide.Rights {
 			return c.config.Scope.missingRights(rule, verbsFor(rule), granted)
 		},
 		MayWatch: func(rule *decide.Rule) bool { return c.config.Scope.missingRights(rule, verbWatch, granted) == nil },
+		Term:     func(policy *decide.Record) int64 { return terms[next.watcherOf(policy)] },
 	})
 	next.rules, next.matchers, next.scanners = map[*decide.Rule]*placement{}, map[area]*matcher{}, map[area][]*scanner{}
 	byArea := map[area][]*decide.Rule{}
 	for _, rule := range rules {
-		next.rules[rule] = &placement{policies: inArea(rule.Policy.Key(), func(where area) *watcher {
-			return next.watchers[watchKey{area: where, purpose: forPolicies}]
-		})}
+		next.rules[rule] = &placement{policies: next.watcherOf(rule.Policy)}
 		for _, where := range c.config.Scope.areasOf(rule) {
 			if rule.Kyverno && rule.Scans {
 				c.placeScanner(previous, next, where, rule)

@@ -18,8 +18,8 @@ type policyConsumer struct {
 }
 
 func (p policyConsumer) admits(record *decide.Record) bool {
-	key := record.Key()
-	return !key.Resource.Namespaced || p.watcher.cluster.config.Scope.hasNamespaceOf(key) || kyverno.IsExceptions(key.Resource.GroupResource())
+	key, scope := record.Key(), p.watcher.cluster.config.Scope
+	return kyverno.IsExceptions(key.Resource.GroupResource()) || (!key.Resource.Namespaced || scope.hasNamespaceOf(key)) && scope.Shard.Has(key)
 }
 
 func (p policyConsumer) put(previous, _, current *decide.Record) {
@@ -55,6 +55,10 @@ func (l *layout) exceptionsStale() (problem string) {
 	return problem
 }
 
+func (l *layout) watcherOf(policy *decide.Record) *watcher {
+	return inArea(policy.Key(), func(where area) *watcher { return l.watchers[watchKey{area: where, purpose: forPolicies}] })
+}
+
 // policies returns the last known policies and exceptions, in a steady order.
 func (l *layout) policies() []*decide.Record {
 	var policies []*decide.Record
@@ -79,7 +83,7 @@ func (c *Cluster) InForce(rule *decide.Rule) bool {
 func (c *Cluster) Standing(rule *decide.Rule) decide.Standing {
 	current := c.layout.Load()
 	placed := current.rules[rule]
-	if placed == nil {
+	if placed == nil || c.skew.isAhead() { // no status may be written by a wrong clock
 		return decide.Standing{}
 	}
 	standing := decide.Standing{PoliciesStale: placed.policies.problem(), Complete: true}

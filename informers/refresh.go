@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/kyverno"
@@ -75,7 +76,7 @@ func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
 	}
 	refused := map[area]bool{}
 	for key, w := range previous.watchers {
-		if apierrors.IsForbidden(w.state.Load().err) {
+		if apierrors.IsForbidden(w.state.Load().err) && key.name == "" {
 			refused[key.area] = true
 		}
 	}
@@ -84,7 +85,7 @@ func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
 		return err
 	}
 
-	next := &layout{catalog: served, grants: map[area]*grant{}, watchers: map[watchKey]*watcher{}}
+	next := &layout{catalog: served, grants: map[area]*grant{}, watchers: map[watchKey]*watcher{}, ownNamespaces: map[string]*watcher{}}
 	for where, verbs := range granted {
 		if next.grants[where] = previous.grants[where]; next.grants[where] == nil || next.grants[where].verbs != verbs {
 			next.grants[where] = c.newGrant(where, verbs)
@@ -95,7 +96,12 @@ func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
 			next.blindGroups = append(next.blindGroups, group)
 		}
 	}
-	c.install(ctx, previous, next, append(c.wantedWatches(granted), c.filterWatches(previous, next)...))
+	c.install(ctx, previous, next, slices.Concat(c.wantedWatches(granted), c.configMapWatches(previous, next), c.confine(previous, next, hints)))
+	for name, w := range next.ownNamespaces {
+		if previous.ownNamespaces[name] == w {
+			w.relists.wanted.send() // nothing else would show the end of a protection
+		}
+	}
 	return nil
 }
 
@@ -152,6 +158,19 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 	return wanted
 }
 
+// configMapWatches returns the watches on lapse's own ConfigMap, and on Kyverno's if its Namespace exists. Each needs no
+// right beyond its one name, which the review of rights cannot tell, so they are simply tried.
+func (c *Cluster) configMapWatches(previous, next *layout) (wanted []watchKey) {
+	configMaps := next.catalog.resources[schema.GroupResource{Resource: "configmaps"}]
+	if name := c.config.KyvernoConfig; configMaps != nil && previous.namespace(name.Namespace) != nil {
+		wanted = append(wanted, watchKey{area: area{configMaps, name.Namespace}, purpose: forFilters, name: name.Name})
+	}
+	if name := c.config.Own; configMaps != nil && name.Name != "" {
+		wanted = append(wanted, watchKey{area: area{configMaps, name.Namespace}, purpose: forStop, name: name.Name})
+	}
+	return wanted
+}
+
 // runner is a watcher or a scanner. It runs for as long as each layout has it.
 type runner interface {
 	start(context.Context)
@@ -178,12 +197,17 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 			w := c.newWatcher(key)
 			w.consumer, next.watchers[key] = c.newConsumer(w), w
 		}
-		if key.listOnce {
-			next.unwatched = append(next.unwatched, next.watchers[key])
-		} else if key.purpose == forNamespaces {
-			next.namespaces = next.watchers[key]
-		} else if filters, ok := next.watchers[key].consumer.(*filterConsumer); ok {
-			next.filters = filters
+		switch w := next.watchers[key]; {
+		case key.getsNamespace():
+			next.ownNamespaces[key.name] = w
+		case key.listOnce:
+			next.unwatched = append(next.unwatched, w)
+		case key.purpose == forNamespaces:
+			next.namespaces = w
+		case key.purpose == forFilters:
+			next.filters = w.consumer.(*filterConsumer)
+		case key.purpose == forStop:
+			next.stop = w.consumer.(*stopConsumer)
 		}
 	}
 	c.placeRules(previous, next)

@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -79,13 +80,15 @@ type answer struct {
 // rules is the answer to a rules review. It is incomplete when an authorizer, such as a cloud's webhook, cannot list its rules.
 type rules authorizationv1.SubjectRulesReviewStatus
 
-func (r rules) verbsOn(group, resource string) verbs {
+func (r rules) verbsOn(group, resource string) verbs { return r.verbsOnNamed(group, resource, "") }
+
+func (r rules) verbsOnNamed(group, resource, name string) verbs {
 	covers := func(values []string, value string) bool {
 		return slices.Contains(values, "*") || slices.Contains(values, value)
 	}
 	var hinted verbs
 	for _, rule := range r.ResourceRules {
-		if len(rule.ResourceNames) > 0 || !covers(rule.APIGroups, group) || resource != "" && !covers(rule.Resources, resource) {
+		if len(rule.ResourceNames) > 0 && !slices.Contains(rule.ResourceNames, name) || !covers(rule.APIGroups, group) || resource != "" && !covers(rule.Resources, resource) {
 			continue
 		}
 		for verb := verbGet; verb <= verbDelete; verb <<= 1 {
@@ -107,9 +110,9 @@ func (r *rights) rulesIn(ctx context.Context, namespaces []string) (map[string]r
 	hints := map[string]rules{}
 	for _, namespace := range append([]string{""}, namespaces...) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		review, err := r.client.SelfSubjectRulesReviews().Create(ctx, &authorizationv1.SelfSubjectRulesReview{
+		review, err := ask(ctx, r.client.SelfSubjectRulesReviews().Create, &authorizationv1.SelfSubjectRulesReview{
 			Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, noNamespace)},
-		}, metav1.CreateOptions{})
+		})
 		cancel()
 		if err != nil {
 			return nil, fmt.Errorf("reviewing lapse's rules: %w", err)
@@ -175,12 +178,12 @@ func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs,
 		if !possible.has(verb) {
 			continue
 		}
-		review, err := r.client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		review, err := ask(ctx, r.client.SelfSubjectAccessReviews().Create, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 				Namespace: where.namespace, Verb: verb.String(),
 				Group: where.resource.Group, Version: where.resource.Version, Resource: where.resource.Resource,
 			}},
-		}, metav1.CreateOptions{})
+		})
 		if err != nil {
 			return 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where, err)
 		}
@@ -189,4 +192,13 @@ func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs,
 		}
 	}
 	return granted, nil
+}
+
+// ask tries a review a few times. A round needs all of its hundreds, and would never end on a server that fails some.
+func ask[T any](ctx context.Context, create func(context.Context, *T, metav1.CreateOptions) (*T, error), review *T) (answer *T, err error) {
+	err = retry.OnError(retry.DefaultBackoff, func(error) bool { return ctx.Err() == nil }, func() (err error) {
+		answer, err = create(ctx, review, metav1.CreateOptions{})
+		return err
+	})
+	return answer, cmp.Or(err, ctx.Err())
 }

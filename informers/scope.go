@@ -1,6 +1,9 @@
 package informers
 
 import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"slices"
 
@@ -13,6 +16,22 @@ type Scope struct {
 	Namespaces       []string
 	Resources        decide.ResourceNames
 	ExcludeResources decide.ResourceNames
+	// Shard picks the labelled objects and the policies. A policy that it has runs on the whole scope, so that its
+	// status has one writer and its limits hold for all its objects.
+	Shard Shard
+}
+
+// Shard is one of Count shares, numbered from 1. The zero Shard is the whole.
+type Shard struct{ Number, Count uint32 }
+
+// Has goes by the object's namespace or, without one, its name. Installs of different releases must agree, so the hash
+// can never change.
+func (s Shard) Has(key decide.Key) bool {
+	if s.Count == 0 {
+		return true
+	}
+	digest := sha256.Sum256([]byte(cmp.Or(key.Namespace(), key.Name())))
+	return binary.BigEndian.Uint32(digest[:])%s.Count+1 == s.Number
 }
 
 // HasResource reports whether objects of the resource can be in scope.

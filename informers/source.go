@@ -54,15 +54,20 @@ func asItem(object runtime.Object) (item, bool) {
 type source struct {
 	metadata metadata.ResourceInterface
 	bodies   dynamic.ResourceInterface // used instead, if not nil
-	fields   string
+	name     string                    // of the only object that lists and watches concern, or empty
 }
 
 // only narrows lists and watches to one name, unless that is empty.
 func (s source) only(name string) source {
-	if name != "" {
-		s.fields = fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	}
+	s.name = name
 	return s
+}
+
+func (s source) fields() string {
+	if s.name == "" {
+		return ""
+	}
+	return fields.OneTermEqualSelector(metav1.ObjectNameField, s.name).String()
 }
 
 func (c *Cluster) source(where area, bodies bool) source {
@@ -99,7 +104,7 @@ func (c *Cluster) fetch(ctx context.Context, key decide.Key, rules ...*decide.Ru
 }
 
 func (s source) watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.FieldSelector = s.fields
+	options.FieldSelector = s.fields()
 	if s.bodies != nil {
 		return s.bodies.Watch(ctx, options)
 	}
@@ -126,7 +131,7 @@ func (s source) get(ctx context.Context, name string) (item, error) {
 // list hands over the objects page by page, and returns the list's version.
 func (s source) list(ctx context.Context, selector string, take func([]item)) (version string, err error) {
 	// No resourceVersion: that makes the list current, and makes the server honour the limit.
-	for options := (metav1.ListOptions{LabelSelector: selector, FieldSelector: s.fields}); ; {
+	for options := (metav1.ListOptions{LabelSelector: selector, FieldSelector: s.fields()}); ; {
 		page, err := s.page(ctx, options)
 		if err != nil {
 			return "", err
@@ -144,6 +149,16 @@ func (s source) list(ctx context.Context, selector string, take func([]item)) (v
 			return page.GetResourceVersion(), nil
 		}
 	}
+}
+
+// listByGet is list for the one object, with the right to get it.
+func (s source) listByGet(ctx context.Context, _ string, take func([]item)) (version string, err error) {
+	read, err := s.get(ctx, s.name)
+	if err != nil {
+		return "", err
+	}
+	take([]item{read})
+	return read.meta.ResourceVersion, nil
 }
 
 type page interface {

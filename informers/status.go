@@ -23,7 +23,7 @@ type gap struct{ resource, reason string }
 func (c *Cluster) Ready() error {
 	select {
 	case <-c.synced:
-		if stale := c.layout.Load().namespacesStale(); stale != "" {
+		if stale := c.layout.Load().namespaceStale(""); stale != "" {
 			return errors.New(stale)
 		}
 		return nil
@@ -76,7 +76,8 @@ func (c *Cluster) reportHealth(current *layout, before map[string]bool) map[stri
 		name := key.resource.String()
 		soFar, seen := healthy[name]
 		phase := w.state.Load().phase
-		healthy[name] = (soFar || !seen) && (phase == live || phase == starting && key.purpose == forMatching)
+		healthy[name] = (soFar || !seen) && (phase == live || phase == starting && key.purpose == forMatching || key.listOnce && w.blindness() == "" ||
+			key.purpose == forStop && current.stop.absent())
 	}
 	for name, ok := range healthy {
 		gauge := c.config.Metrics.WatchHealthy.WithLabelValues(name)
@@ -123,7 +124,7 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 	gaps := map[gap]string{}
 	for key, w := range current.watchers {
 		state := w.state.Load()
-		if state.phase != failing || key.listOnce {
+		if state.phase != failing || key.listOnce && (!key.getsNamespace() || w.blindness() == "") {
 			continue
 		}
 		found := gap{key.resource.String(), "WatchFailing"}
@@ -131,6 +132,10 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 		switch {
 		case apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting):
 			gaps[found] += ""
+		case key.purpose == forStop && current.stop.absent():
+			gaps[gap{"configmaps", "NoEmergencyStop"}] = current.stop.problem()
+		case key.purpose == forStop:
+			gaps[found] = current.stop.problem()
 		case key.purpose == forFilters:
 			gaps[found] = cmp.Or(gaps[found], current.filtersProblem())
 		case key.purpose == forMatching || key.purpose == forPolicies:
@@ -144,8 +149,10 @@ func (c *Cluster) findGaps(current *layout) map[gap]string {
 			gaps[gap{where.resource.String(), "MissingRight"}] = grant.missingRight
 		}
 	}
-	if current.namespaces == nil {
-		gaps[gap{"namespaces", "MissingRight"}] = current.namespacesStale()
+	if unseen := c.unseenNamespaces(current); len(unseen) > 0 {
+		gaps[gap{"namespaces", "MissingRight"}] = fmt.Sprintf("a protection on the Namespaces %q goes unseen: grant get on namespaces with a Role in each", unseen)
+	} else if current.namespaces == nil && !current.confined {
+		gaps[gap{"namespaces", "MissingRight"}] = current.namespaceStale("")
 	}
 	for group := range current.catalog.failedGroups {
 		gaps[gap{"*." + group, "DiscoveryFailed"}] = fmt.Sprintf("cannot discover the API group %s: repair or remove its APIService; other groups are not affected", group)
@@ -181,6 +188,12 @@ func (c *Cluster) reportRights(previous, next *layout) {
 			slog.Any("resources", after.unlisted))
 	}
 	c.config.Metrics.Unlisted.Set(float64(len(after.unlisted)))
+	c.config.Metrics.Resource.Reset()
+	for where, grant := range next.grants {
+		if resource := where.resource; grant.verbs.has(verbDelete) && c.config.Scope.HasResource(resource) {
+			c.config.Metrics.Resource.WithLabelValues(resource.String(), resource.Group, resource.Version, resource.Resource, resource.Kind).Set(1)
+		}
+	}
 }
 
 type classes struct{ expired, readOnly, unlisted []string }

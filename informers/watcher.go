@@ -21,6 +21,7 @@ const stableAfter = 30 * time.Second
 var (
 	errSilent     = fmt.Errorf("no answer for %s", silenceLimit)
 	errRestarting = errors.New("the watch was interrupted and is starting over")
+	errNewTerm    = fmt.Errorf("%w, to read the policies afresh", errRestarting)
 	errListedOnce = errors.New("lapse lacks the right: grant watch " + grantAdvice)
 )
 
@@ -65,6 +66,8 @@ type watcher struct {
 	relists  *relists // nil unless it may only list
 	// changes counts what a watch on policies has seen come, change or go.
 	changes atomic.Int64
+	// listedIn is the term in which the list in its store began.
+	listedIn atomic.Int64
 
 	state atomic.Pointer[watchState]
 	// store is that of the newest informer that has listed. It outlives its informer, as the last known state.
@@ -82,6 +85,9 @@ func (c *Cluster) newWatcher(key watchKey) *watcher {
 }
 
 func (w *watcher) record(path string) *decide.Record { return lookUp(w.store.Load(), path) }
+
+// only returns the record of the one object that it watches, or nil.
+func (w *watcher) only() *decide.Record { return w.record(w.namespace + "/" + w.name) }
 
 // problem is empty while the watch is live.
 func (w *watcher) problem() string {
@@ -116,6 +122,8 @@ func (w *watcher) run(ctx context.Context) {
 		switch {
 		case ctx.Err() != nil:
 			return
+		case errors.Is(err, errNewTerm):
+			continue
 		case errors.Is(err, errListedOnce):
 			w.relists.delivered(began)
 			w.relists.wanted.await(ctx)
@@ -152,6 +160,10 @@ func (w *watcher) runInformer(parent context.Context) error {
 	defer cancel(nil)
 	source := newFeed(ctx, w, cancel)
 	defer source.close()
+	term := w.cluster.term.Load()
+	if w.purpose == forPolicies {
+		defer context.AfterFunc(term.over, func() { _ = source.fail(errNewTerm) })()
+	}
 	informer := dynamicinformer.NewFilteredDynamicInformer(source, w.resource.GroupVersionResource, w.namespace, 0, cache.Indexers{},
 		func(options *metav1.ListOptions) { options.LabelSelector = w.selector }).Informer()
 	delivery := &delivery{watcher: w, store: informer.GetStore()}
@@ -173,6 +185,7 @@ func (w *watcher) runInformer(parent context.Context) error {
 	case <-registration.HasSyncedChecker().Done():
 		delivery.publish()
 		delivery.before.Store(nil)
+		w.listedIn.Store(term.number)
 		w.consumer.listed()
 		source.delivered()
 	case <-ctx.Done():

@@ -19,6 +19,9 @@ type Metrics struct {
 	Failed    *prometheus.CounterVec
 	Retries   *prometheus.CounterVec
 
+	Leader prometheus.Gauge
+	Paused *prometheus.GaugeVec
+
 	PolicyReady   *prometheus.GaugeVec
 	PolicyObjects *prometheus.GaugeVec
 
@@ -28,6 +31,7 @@ type Metrics struct {
 	TimerLateness  prometheus.Histogram
 	DeleteLateness prometheus.Histogram
 
+	Resource      *prometheus.GaugeVec
 	WatchHealthy  *prometheus.GaugeVec
 	WatchFailures *prometheus.CounterVec
 	Uncovered     *prometheus.GaugeVec
@@ -58,7 +62,10 @@ func New(registry prometheus.Registerer) *Metrics {
 		Failed:    counter("lapse_objects_failed_total", "Attempts to delete an object that failed. Each is retried.", "resource", "rule", "reason"),
 		Retries:   counter("lapse_delete_retries_total", "DELETE requests for an object after the first.", "resource"),
 
-		PolicyReady:   gauge("lapse_policy_ready", "1 while the policy's Ready condition is true, else 0.", "rule"),
+		Leader: gauge("lapse_leader", "1 while this process is the one that deletes, else 0.").WithLabelValues(),
+		Paused: gauge("lapse_paused", "1 while the reason keeps every object, else 0.", "reason"),
+
+		PolicyReady:   gauge("lapse_policy_ready", "1 while the policy's Ready condition is true, else 0, with that condition's reason.", "rule", "reason"),
 		PolicyObjects: gauge("lapse_policy_objects", "Objects that the policy has matched, and those of them that are protected or give an error.", "rule", "state"),
 
 		HeapDepth:      gauge("lapse_heap_depth", "Deadlines, retries and ticks in the scheduler, those that are due too.").WithLabelValues(),
@@ -67,6 +74,7 @@ func New(registry prometheus.Registerer) *Metrics {
 		TimerLateness:  seconds("lapse_timer_lateness_seconds", "Time from a deadline, or from learning of a past one, until the scheduler handed it on."),
 		DeleteLateness: seconds("lapse_delete_lateness_seconds", "Time from a deadline until the API server accepted the deletion."),
 
+		Resource:      gauge("lapse_resource_info", "1 for each resource that lapse may delete.", "resource", "group", "version", "plural", "kind"),
 		WatchHealthy:  gauge("lapse_watch_healthy", "1 while every watch on the resource is current, else 0.", "resource"),
 		WatchFailures: counter("lapse_watch_failures_total", "Lists and watches that failed.", "resource"),
 		Uncovered:     gauge("lapse_resource_uncovered", "1 for a resource or API group that lapse should cover and cannot.", "resource", "reason"),

@@ -54,6 +54,9 @@ type Scheduler struct {
 	mu        sync.Mutex
 	deadlines heap.Heap[decide.Key] // in Unix milliseconds: nanoseconds overflow in 2262
 	line      line                  // a key is in one of the two at most
+	// runsSince is 0 while Run does not run. Every key is then in the heap, as only a line that moves sheds those that
+	// are cancelled.
+	runsSince int64
 }
 
 // New returns an empty Scheduler.
@@ -72,7 +75,7 @@ func (s *Scheduler) set(key decide.Key, at time.Time, mayPostpone bool) {
 	millis := at.Add(time.Millisecond - 1).UnixMilli() // rounded up, so never early
 	s.mu.Lock()
 	defer s.unlock()
-	if now := s.config.Clock.Now(); !at.After(now) {
+	if now := s.config.Clock.Now(); !at.After(now) && s.runsSince != 0 {
 		s.deadlines.Remove(key)
 		s.line.add(key, waiter{s.config.RuleOf(key), millis, now.UnixMilli()}, now)
 		s.wakeUp()
@@ -118,7 +121,10 @@ func (s *Scheduler) CancelFunc(gone func(decide.Key) bool) {
 
 // Run hands each key that falls due to the workers, until ctx ends.
 // While they have no room, the backlog stays here, where it can still be moved or cancelled.
-func (s *Scheduler) Run(ctx context.Context, workers Workers) error {
+// It may be called again once it has returned.
+func (s *Scheduler) Run(ctx context.Context, workers Workers) {
+	s.setRunning(s.config.Clock.Now().UnixMilli())
+	defer s.setRunning(0)
 	timer := s.config.Clock.NewTimer(maxSleep)
 	defer timer.Stop()
 	defer s.awakeAt.Store(nil)
@@ -138,7 +144,15 @@ func (s *Scheduler) Run(ctx context.Context, workers Workers) error {
 		case <-ctx.Done():
 		}
 	}
-	return nil
+}
+
+func (s *Scheduler) setRunning(since int64) {
+	s.mu.Lock()
+	defer s.unlock()
+	for key, w := range s.line.waiting {
+		s.deadlines.Set(key, w.deadline)
+	}
+	s.runsSince, s.line = since, line{}
 }
 
 // Healthy returns an error if the timer goroutine has hung.
@@ -163,7 +177,7 @@ func (s *Scheduler) popDue(now time.Time) time.Duration {
 			return min(left, maxSleep)
 		}
 		s.deadlines.Pop()
-		s.line.add(key, waiter{s.config.RuleOf(key), millis, millis}, now)
+		s.line.add(key, waiter{s.config.RuleOf(key), millis, max(millis, s.runsSince)}, now)
 	}
 	return 0
 }

@@ -58,7 +58,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		clock := &jumpyClock{}
 		r := newRig(clock)
 		r.t, r.clock = t, clock
-		go func() { assert.NoError(t, r.Run(t.Context(), r)) }()
+		go r.Run(t.Context(), r)
 		synctest.Wait()
 		test(r)
 	})
@@ -217,7 +217,7 @@ func BenchmarkSet(b *testing.B) {
 		keys[i] = key("ci/build-artifact-" + strconv.Itoa(i))
 		s.Set(keys[i], later)
 	}
-	go func() { _ = s.Run(b.Context(), s) }()
+	go s.Run(b.Context(), s)
 	for i := 0; b.Loop(); i++ {
 		s.Set(keys[i*7919%len(keys)], later.Add(time.Duration(i*104729%3600)*time.Second))
 	}
@@ -226,7 +226,7 @@ func BenchmarkSet(b *testing.B) {
 // BenchmarkWake is the way of a due key from Set, through the sleeping timer goroutine, to the hand-off.
 func BenchmarkWake(b *testing.B) {
 	s := newRig(clock.RealClock{})
-	go func() { _ = s.Run(b.Context(), s) }()
+	go s.Run(b.Context(), s)
 	for b.Loop() {
 		s.Set(key("ci/build-artifact"), time.Now())
 		<-s.due

@@ -86,6 +86,7 @@ func (w *world) InForce(*decide.Rule) bool                     { return true }
 func (w *world) Filtered(*decide.Rule, decide.Key) decide.Veto { return decide.Veto{} }
 
 func (w *world) Standing(*decide.Rule) decide.Standing { return w.standing }
+func (w *world) TakenOver(*decide.Rule) bool           { return true }
 func (w *world) Tripped(*decide.Rule) bool             { return false }
 
 // due returns the names of the objects that would be deleted a day after their creation.

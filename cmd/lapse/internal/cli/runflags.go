@@ -5,18 +5,15 @@ import (
 	"fmt"
 	"math"
 	"net"
-	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
-	"github.com/kube-lapse/lapse/decide"
 )
 
 const (
@@ -27,13 +24,13 @@ const (
 // runFlags holds the flags of "lapse run". Those that need no parsing go straight into plain.
 type runFlags struct {
 	connection
-	plain engine.Config
+	settings settings
+	plain    engine.Config
 
-	namespaces, resources, excludeResources   []string
-	protectNamespaces, protectResources       []string
-	protectOwners, protectSelectors           []string
+	leaderElect                               bool
+	lease                                     types.NamespacedName
 	metricsAddress, webhookAddress, logFormat string
-	profileAddress, kyvernoConfig             string
+	profileAddress                            string
 	metricsPort                               uint16
 }
 
@@ -47,29 +44,20 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 		return pflag.NormalizedName(cmp.Or(kyvernos[name], name))
 	})
 	f.addFlags(flags)
-	flags.BoolVar(&f.plain.DryRun, "dry-run", false, "write audit lines for what would be deleted, and nothing to the cluster")
-
-	flags.StringSliceVar(&f.namespaces, "namespaces", nil, "delete only these namespaces and the objects in them (default: all)")
-	flags.StringSliceVar(&f.resources, "resources", nil, "delete only these resources, such as jobs.batch,configmaps (default: all that lapse has rights on)")
-	flags.StringSliceVar(&f.excludeResources, "exclude-resources", nil, "leave these resources alone")
-
-	flags.StringArrayVar(&f.protectSelectors, "protect-selector", nil, "label selector that protects as "+decide.ProtectLabel+" does; repeat the flag for more")
-	flags.StringSliceVar(&f.protectNamespaces, "protect-namespaces", nil, "namespaces to protect, beside kube-system, kube-public, kube-node-lease and $POD_NAMESPACE")
-	flags.StringSliceVar(&f.protectResources, "protect-resources",
-		[]string{"customresourcedefinitions.apiextensions.k8s.io", "nodes", "apiservices.apiregistration.k8s.io", "persistentvolumes"},
-		"resources that are never deleted; replaces the default")
-	flags.StringSliceVar(&f.protectOwners, "protect-owners", nil, "keep objects that have an owner of one of these kinds, such as StatefulSet.apps")
-	flags.StringVar(&f.kyvernoConfig, "kyverno-config", "kyverno/kyverno", "namespace/name of the ConfigMap with Kyverno's resourceFilters, or 0 for none")
-	flags.DurationVar(&f.plain.Guards.RelabelGrace, "relabel-grace", time.Minute, "wait this long when a new duration makes an old object overdue")
+	f.settings.addFlags(flags)
+	flags.DurationVar(&f.plain.MaxClockSkew, "max-clock-skew", time.Second, "pause while the local clock is further ahead of the API server's than this")
+	flags.IntVar(&f.plain.LoopRounds, "loop-rounds", 5, "back off after deleting an object and its replacements this often in a row, or 0 for never")
 
 	flags.Float64Var(&f.plain.DeleteRate, "delete-rate", 200, "DELETE requests a second; also spelled --clientRateLimitQPS")
 	flags.IntVar(&f.plain.DeleteBurst, "delete-burst", 1000, "DELETE requests that may go at once after a quiet spell; also spelled --clientRateLimitBurst")
 	flags.IntVar(&f.plain.Workers, "workers", 32, "delete workers")
-	flags.Int64Var(&f.plain.MaxDeletes, "max-deletes", 0, "limits.maxDeletes for the policies that set none (default: no limit)")
-	flags.DurationVar(&f.plain.MaxDeletesPer, "max-deletes-per", time.Hour, "the window of --max-deletes")
 	flags.DurationVar(&f.plain.StuckAfter, "stuck-after", time.Minute, "report an expired object that is still terminating after this long")
 	flags.DurationVar(&f.plain.DiscoveryInterval, "discovery-interval", time.Minute,
 		"how often to look for new resources and rights; also spelled --ttlReconciliationInterval")
+
+	flags.BoolVar(&f.leaderElect, "leader-elect", false, "delete only while holding a Lease, and stand by otherwise")
+	flags.StringVar(&f.lease.Namespace, "leader-election-namespace", "", "the namespace of the Lease (default: $POD_NAMESPACE)")
+	flags.StringVar(&f.lease.Name, "leader-election-id", ownName, "the name of the Lease")
 
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", "127.0.0.1:8080", "address of /metrics, /healthz and /readyz, or 0 for none")
 	flags.Uint16Var(&f.metricsPort, "metricsPort", 0, "replaces the port of --metrics-bind-address; Kyverno's spelling")
@@ -90,21 +78,32 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 	}
 	// An unset variable in a script must not turn "only these" into "all".
 	const emptyScope = "name at least one, or leave the flag out for all"
-	protectNamespaces := append(slices.Clone(f.protectNamespaces), strings.Fields(os.Getenv("POD_NAMESPACE"))...)
 	if host, _, err := net.SplitHostPort(f.metricsAddress); err == nil && flags.Changed("metricsPort") {
 		f.metricsAddress = net.JoinHostPort(host, strconv.Itoa(int(f.metricsPort)))
 	}
-	if f.kyvernoConfig != "0" {
-		config.KyvernoConfig.Namespace, config.KyvernoConfig.Name, _ = strings.Cut(strings.ToLower(strings.TrimSpace(f.kyvernoConfig)), "/")
+	home, err := podNamespace()
+	if err = cmp.Or(err, f.settings.fill(&config, home)); err != nil {
+		return config, err
 	}
-	err := cmp.Or(
-		check(f.kyvernoConfig == "0" || len(validation.IsDNS1123Label(config.KyvernoConfig.Namespace))+len(validation.IsDNS1123Subdomain(config.KyvernoConfig.Name)) == 0,
-			"kyverno-config", "write namespace/name, or 0 for none"),
+	if f.leaderElect {
+		config.Lease = types.NamespacedName{Namespace: cmp.Or(f.lease.Namespace, home), Name: f.lease.Name}
+	}
+	// A dry run by hand must not pass its settings off as those of the install.
+	if home != "" && (!config.DryRun || f.leaderElect) {
+		config.Settings, err = f.settings.data()
+	}
+	return config, cmp.Or(err,
+		check(f.leaderElect || !flags.Changed("leader-election-namespace") && !flags.Changed("leader-election-id"),
+			"leader-elect", "turn it on, or leave out the flags that name the Lease"),
+		check(!f.leaderElect || len(validation.IsDNS1123Label(config.Lease.Namespace)) == 0, "leader-election-namespace", "give the namespace of the Lease, or set POD_NAMESPACE"),
+		check(len(validation.IsDNS1123Subdomain(f.lease.Name)) == 0, "leader-election-id", "give a name for the Lease, in lower case"),
 		check(config.DeleteRate > 0 && !math.IsInf(config.DeleteRate, 0), "delete-rate", "give a number above 0"),
 		check(config.DeleteBurst > 0, "delete-burst", "give 1 or more"),
 		check(config.Workers > 0 && config.Workers <= maxWorkers, "workers", fmt.Sprint("give 1 to ", maxWorkers)),
 		check(config.MaxDeletes >= 0, "max-deletes", "give 1 or more, or 0 for no limit"),
 		check(config.MaxDeletesPer >= time.Second, "max-deletes-per", "give 1s or more"),
+		check(config.MaxClockSkew >= time.Second, "max-clock-skew", "give 1s or more, as the API server tells the time in whole seconds"),
+		check(config.LoopRounds >= 0, "loop-rounds", "give 1 or more, or 0 for never"),
 		check(config.Guards.RelabelGrace >= 0, "relabel-grace", "give 0 or more"),
 		check(config.StuckAfter >= 0, "stuck-after", "give 0 or more"),
 		check(config.DiscoveryInterval >= minDiscoveryInterval, "discovery-interval", "give 1s or more"),
@@ -112,42 +111,8 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 		check(f.profileAddress != "", "pprof-bind-address", "give host:port, or 0 for none"),
 		check(f.webhookAddress != "", "webhook-bind-address", "give host:port, or 0 for none"),
 		check(config.WebhookConfiguration != "", "webhook-configuration", "give its name"),
-		check(len(f.namespaces) > 0 || !flags.Changed("namespaces"), "namespaces", emptyScope),
-		check(len(f.resources) > 0 || !flags.Changed("resources"), "resources", emptyScope),
-		parseEach("--namespaces", f.namespaces, parseNamespace, &config.Scope.Namespaces),
-		parseEach("--resources", f.resources, decide.ParseResourceName, &config.Scope.Resources),
-		parseEach("--exclude-resources", f.excludeResources, decide.ParseResourceName, &config.Scope.ExcludeResources),
-		parseEach("--protect-selector", f.protectSelectors, parseSelector, &config.Guards.Selectors),
-		parseEach("--protect-namespaces or POD_NAMESPACE", protectNamespaces, parseNamespace, &config.Guards.Namespaces),
-		parseEach("--protect-resources", f.protectResources, decide.ParseResourceName, &config.Guards.Resources),
-		parseEach("--protect-owners", f.protectOwners, decide.ParseResourceName, &config.Guards.Owners),
+		check(len(f.settings.Namespaces) > 0 || !flags.Changed("namespaces"), "namespaces", emptyScope),
+		check(len(f.settings.Resources) > 0 || !flags.Changed("resources"), "resources", emptyScope),
+		check(f.settings.Shard != "" || !flags.Changed("shard"), "shard", "write it as in 2/3, or leave the flag out for all"),
 	)
-	return config, err
-}
-
-func parseEach[S ~[]T, T any](flag string, texts []string, parse func(string) (T, error), into *S) error {
-	for _, text := range texts {
-		value, err := parse(text)
-		if err != nil {
-			return fmt.Errorf("%s: %w", flag, err)
-		}
-		*into = append(*into, value)
-	}
-	return nil
-}
-
-func parseNamespace(text string) (string, error) {
-	name := strings.ToLower(strings.TrimSpace(text))
-	if len(validation.IsDNS1123Label(name)) > 0 {
-		return "", fmt.Errorf("%q is not the name of a namespace: write each name in full, with commas between", text)
-	}
-	return name, nil
-}
-
-func parseSelector(text string) (labels.Selector, error) {
-	selector, err := labels.Parse(text)
-	if err != nil || selector.Empty() {
-		return nil, fmt.Errorf("%q is not a label selector: write it as for kubectl -l, such as keep=true", text)
-	}
-	return selector, nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/election"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter"
@@ -33,7 +34,14 @@ type Config struct {
 	DeleteBurst       int
 	Workers           int
 	StuckAfter        time.Duration
+	LoopRounds        int
+	MaxClockSkew      time.Duration
 	DiscoveryInterval time.Duration
+	// Own names lapse's own ConfigMap, which has the emergency stop and is given Settings. It may be empty.
+	Own      types.NamespacedName
+	Settings map[string]string
+	// Lease names that of the election. It is empty if there is none.
+	Lease types.NamespacedName
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
 	KyvernoConfig types.NamespacedName
 	// MaxDeletes and MaxDeletesPer are the breaker of the policies that set none. 0 leaves them without.
@@ -55,6 +63,9 @@ type Engine struct {
 	config    Config
 	clock     clock.Clock
 	registry  *prometheus.Registry
+	metrics   *metrics.Metrics
+	terms     terms
+	candidate *election.Candidate // nil without an election
 	decider   *decide.Decider
 	cluster   *informers.Cluster
 	scheduler *scheduler.Scheduler
@@ -72,21 +83,32 @@ func New(config Config) (*Engine, error) {
 		config:   config,
 		clock:    realClock,
 		registry: registry,
+		metrics:  measures,
 	}
 	e.scheduler = scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures, RuleOf: e.ruleOf})
 	e.policies = newPolicySet(e)
 	var err error
 	e.cluster, err = informers.New(informers.Config{
 		REST: config.REST, Scope: config.Scope, Guards: &e.config.Guards, Rule: labelRule, DiscoveryInterval: config.DiscoveryInterval,
-		KyvernoConfig: config.KyvernoConfig, Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
+		KyvernoConfig: config.KyvernoConfig, Own: config.Own, MaxClockSkew: config.MaxClockSkew,
+		Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
 	})
 	if err != nil {
 		return nil, err
 	}
 	e.decider = &decide.Decider{Label: labelRule, Guards: &e.config.Guards, Lookup: e.cluster, DryRun: config.DryRun}
+	dated := rest.CopyConfig(config.REST)
+	dated.Wrap(e.cluster.Dated)
+	if config.Lease.Name != "" {
+		e.terms.current.Store(standby)
+		if e.candidate, err = election.New(election.Config{REST: dated, Lease: config.Lease, Log: config.Log}); err != nil {
+			return nil, err
+		}
+	}
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: config.REST, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
-		StuckAfter: config.StuckAfter, ReadOnly: config.DryRun,
+		StuckAfter: config.StuckAfter, LoopRounds: config.LoopRounds, ReadOnly: config.DryRun,
+		Own: config.Own, Settings: config.Settings, Term: e.terms.current.Load,
 		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
 		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,
 	})
@@ -107,14 +129,10 @@ func New(config Config) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return e.cluster.Run(ctx) })
-	group.Go(func() error { return e.deleter.Run(ctx) })
+	group.Go(func() error { return e.act(ctx) })
 	group.Go(func() error {
-		// Until then every verdict would be Unknown, so the deadlines may as well wait there.
-		select {
-		case <-e.cluster.Synced():
-		case <-ctx.Done():
-		}
-		return e.scheduler.Run(ctx, workers{e.deleter, e.policies})
+		e.deleter.WriteEvents(ctx)
+		return nil
 	})
 	if e.config.Listener != nil {
 		group.Go(func() error { return serve(ctx, e.config.Listener, e.routes()) })
@@ -133,18 +151,4 @@ func (e *Engine) Run(ctx context.Context) error {
 func (e *Engine) ruleOf(key decide.Key) *decide.Rule {
 	_, rule := e.decider.Deadline(e.cluster.Records(key), e.clock.Now())
 	return rule
-}
-
-// workers is the deleter, but for the keys of ticks.
-type workers struct {
-	*deleter.Deleter
-	policies *policySet
-}
-
-func (w workers) Take(key decide.Key, late bool) {
-	if w.policies.isTick(key) {
-		w.policies.tick(key)
-	} else {
-		w.Deleter.Take(key, late)
-	}
 }

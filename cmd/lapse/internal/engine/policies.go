@@ -17,6 +17,9 @@ import (
 	"github.com/kube-lapse/lapse/informers"
 )
 
+// awaitingTerm is never stored or shown, as no status is written outside a term.
+const awaitingTerm decide.Reason = "AwaitingTerm"
+
 // policySet is the current set of policies and their rules. It also runs their ticks.
 type policySet struct {
 	*Engine
@@ -62,7 +65,7 @@ func (s *policySet) update(records []*decide.Record, view informers.View) (rules
 // review gives the policy a rule, the one it had if that still fits, or the reason why it has none.
 func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, view informers.View) *knownPolicy {
 	before := s.known[record.UID()]
-	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: record.Key().Resource.Kind + "/" + record.Key().Path}, exceptions: exceptions}
+	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: record.Key().Resource.Kind + "/" + record.Key().Path, Term: view.Term(record)}, exceptions: exceptions}
 	unchanged := before != nil && record.SamePolicy(before.Record) && slices.EqualFunc(exceptions, before.exceptions, (*decide.Record).SamePolicy)
 	if unchanged {
 		next.compiled, next.invalid = before.compiled, before.invalid
@@ -72,7 +75,10 @@ func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, v
 	switch rule, reason, err := s.bind(next, view); {
 	case err != nil:
 		next.Reason, next.Detail = reason, err.Error()
-	case unchanged && before.Rule != nil && readsAlike(before.Rule, rule):
+	case rule.Schedule != nil && next.Term != s.terms.current.Load():
+		// Where a schedule stands, and which objects its runs have passed over, only the leader knows.
+		next.Reason = awaitingTerm
+	case unchanged && before.Rule != nil && readsAlike(before.Rule, rule) && (rule.Schedule == nil || before.Term == next.Term):
 		next.Rule = before.Rule
 	default:
 		rule.Name, rule.Policy, rule.Since = next.Name, record, s.since(before, next)
@@ -95,7 +101,7 @@ func readsAlike(a, b *decide.Rule) bool {
 // A policy that has been edited, or could not run, waits for its next tick.
 func (s *policySet) since(before, next *knownPolicy) time.Time {
 	now := s.clock.Now()
-	if before == nil {
+	if before == nil || before.Term != next.Term {
 		return policy.Since(next.Record, next.Stored, now)
 	}
 	if before.Rule != nil && next.Record.SamePolicy(before.Record) {
@@ -139,6 +145,7 @@ func (s *policySet) report(state deleter.Policy) {
 		for _, note := range state.Rule.Notes {
 			s.config.Log.Warn(note, name, generation)
 		}
+	case state.Reason == awaitingTerm:
 	case state.Reason == decide.Suspended || state.Reason == decide.Terminating:
 		s.config.Log.Info(state.Detail, name, generation)
 	default:

@@ -17,8 +17,20 @@ func (e *Engine) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{}))
 	mux.Handle("GET /healthz", probe(e.scheduler.Healthy))
-	mux.Handle("GET /readyz", probe(e.cluster.Ready))
+	mux.Handle("GET /readyz", probe(e.ready))
 	return mux
+}
+
+// ready holds for a standby too, which serves the webhook.
+func (e *Engine) ready() error {
+	err := e.cluster.Ready()
+	if err == nil && e.webhook != nil {
+		err = e.webhook.Ready()
+	}
+	if err == nil && e.candidate != nil {
+		err = e.candidate.Ready()
+	}
+	return err
 }
 
 // profileRoutes leaves out the command line, which is no profile.

@@ -73,3 +73,8 @@ func (s *sink) Sweep() {
 func (s *sink) Reconsider(reason decide.Reason, namespace string) {
 	s.deleter.Reconsider(reason, namespace)
 }
+
+// ClockCorrected has the schedules start over from the stored status, since ticks and scans went by the wrong clock.
+func (s *sink) ClockCorrected() { s.beginTerm(false) }
+
+func (s *sink) SettingsLost() { s.deleter.Republish() }

@@ -36,6 +36,8 @@ type certificate struct {
 	client  admissionclient.ValidatingWebhookConfigurationInterface
 	serving atomic.Pointer[issued]
 	newest  *issued // belongs to keep
+	// published is set once the configuration has trusted this process.
+	published atomic.Bool
 }
 
 type issued struct {
@@ -58,7 +60,9 @@ func (c *certificate) keep(ctx context.Context) {
 			c.config.Log.Warn(fmt.Sprintf("cannot give the webhook's certificate to the ValidatingWebhookConfiguration %q: "+
 				"check that it exists, and that lapse may get and update it; lapse keeps trying", c.config.Configuration), slog.String("error", err.Error()))
 		}
-		failing = err != nil
+		if failing = err != nil; !failing {
+			c.published.Store(true)
+		}
 		select {
 		case <-c.config.Clock.After(checkInterval):
 		case <-ctx.Done():

@@ -80,6 +80,14 @@ func New(config Config) (*Server, error) {
 	}, nil
 }
 
+// Ready returns an error until the API server can call this process.
+func (s *Server) Ready() error {
+	if !s.certificate.published.Load() {
+		return fmt.Errorf("the ValidatingWebhookConfiguration %q does not have the webhook's certificate yet", s.config.Configuration)
+	}
+	return nil
+}
+
 // Run serves until ctx ends.
 func (s *Server) Run(ctx context.Context) error {
 	var keeper sync.WaitGroup
