@@ -1,7 +1,16 @@
-.PHONY: build demo test lint bench bench-cluster generate
+IMAGE ?= lapse:local
+ARCH ?= $(shell go env GOARCH)
+# podman and buildah take the same arguments.
+BUILDER ?= docker
+
+.PHONY: build image demo test lint bench bench-cluster generate manifest
 
 build: ## Build bin/lapse and bin/lapse-bench
 	go build -o bin/ ./cmd/...
+
+image: ## Build IMAGE for ARCH. It is pushed nowhere
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o bin/image/ ./cmd/lapse
+	$(BUILDER) build --platform linux/$(ARCH) --file Dockerfile --tag $(IMAGE) bin/image
 
 demo: ## Show lapse at work on a throwaway control plane
 	go build -o bin/ ./cmd/lapse
@@ -23,3 +32,10 @@ bench-cluster: build ## Lateness, start-up and memory against the real server; a
 
 generate: ## Write the CRDs and deep copies from the API types
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./decide/api/... output:crd:dir=deploy/crds
+	cp deploy/crds/*.yaml deploy/chart/crds/
+
+manifest: ## Write deploy/install.yaml from the chart. Needs helm
+	helm template lapse deploy/chart --namespace lapse --kube-version 1.30.0 >deploy/install.yaml.new
+	{ echo '# Written by "make manifest" from deploy/chart, with its default values. It grants no right to delete.'; \
+	  cat deploy/namespace.yaml; grep -v -e '^# Source: ' -e '^ *$$' deploy/install.yaml.new; } >deploy/install.yaml
+	rm deploy/install.yaml.new

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -206,4 +207,17 @@ func TestRightsThatTheRulesReviewCannotListAreFoundAndRecheckedFewAtATime(t *tes
 	later := len(proxy.seen(reviews)) - first
 	assert.Positive(t, later)
 	assert.Less(t, later, first/2)
+}
+
+func TestDeletionStartsUnaidedAfterHalfAMinuteWithoutDiscovery(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	discovery := func(r request) bool { return r.path == "/api" || r.path == "/apis" }
+	heal := s.throughProxy().inject(discovery, answer(http.StatusServiceUnavailable, ""))
+	o := s.configMap("due", expired)
+	s.launch()
+	first := s.awaitRequests(1, discovery)[0].at
+	s.until("half a minute has passed", func() bool { return time.Since(first) > 30*time.Second })
+	heal()
+	s.requireDeleted(o)
+	assert.Len(t, s.complaints(), 1)
 }

@@ -87,7 +87,7 @@ func TestEachExampleDoesWhatItSaysOnTheManifestsInstall(t *testing.T) {
 		scenes[file], s.scope = own, append(s.scope, own.scope...)
 		going, staying = append(going, goes...), append(staying, stays...)
 	}
-	s.removeAllAtEnd(s.applyFiles("../deploy/examples/roles/*.yaml")...)
+	s.removeAllAtEnd(s.applyFiles("../deploy/chart/presets/*.yaml")...)
 	s.startInstalled()
 	for _, resource := range []string{"configmaps", "namespaces", "pods"} {
 		s.awaitInstalledRight("delete", resource)

@@ -191,3 +191,37 @@ func TestScopeFlagsLeaveOtherObjectsAlone(t *testing.T) {
 	assert.Len(t, s.lapse.Audit(), 1)
 	assert.Equal(t, "configmaps namespaces", strings.Join(s.awaitLog("expiring labelled objects").Resources, " "))
 }
+
+func TestOnRolesAloneANamespaceIsReadBeforeEachDeletion(t *testing.T) {
+	t.Parallel()
+	s := newBareScene(t)
+	unseen := s.otherNamespace()
+	for _, namespace := range s.scope {
+		s.grantIn(namespace, deleting, "configmaps")
+	}
+	right := s.grantIn(s.namespace, "get", "namespaces")
+	s.start("--discovery-interval=1h")
+	assert.Contains(t, s.awaitLog("goes unseen").Msg, unseen.GetName())
+	s.requireDeleted(s.configMap("due", expired), s.configMap("due", in(unseen), expired))
+	own := s.apply(namespaceManifest(s.namespace, protected))
+	s.requireKept(s.configMap("covered", ttl("2s")), "Protected")
+
+	// To lose the right is not the same as never to have had it.
+	s.patch(own, unprotected)
+	require.NoError(t, s.lapse.Stop())
+	s.start("--discovery-interval=1s")
+	s.passTime(0)
+	s.remove(right)
+	s.requireKept(s.configMap("blind", ttl("3s")), "Unknown")
+}
+
+func TestLosingTheWatchOnNamespacesDoesNotTurnIntoRunningOnRolesAlone(t *testing.T) {
+	t.Parallel()
+	s := newBareScene(t)
+	s.grantIn(s.namespace, deleting, "configmaps")
+	right := s.grant(reading, "namespaces")
+	s.start("--discovery-interval=1s")
+	s.remove(right)
+	s.awaitLog("cannot list and watch namespaces")
+	s.requireKept(s.configMap("due", expired), "Unknown")
+}

@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"slices"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -10,19 +10,21 @@ import (
 	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/yaml"
 )
 
 func isWebhook(o object) bool { return o.GetKind() == "ValidatingWebhookConfiguration" }
 
-// installManifest applies deploy/lapse.yaml. Its webhook would refuse other tests' policies, so the test must run alone.
+// installManifest applies deploy/install.yaml. Its admission rules bind the whole cluster, so the test must run alone.
 func (s *scene) installManifest() []object {
 	s.Helper()
-	objects := s.applyFiles("../deploy/lapse.yaml")
-	s.removeAtEnd(objects[slices.IndexFunc(objects, isWebhook)])
+	objects := s.applyFiles("../deploy/install.yaml")
+	for _, o := range objects {
+		if isWebhook(o) || o.GetKind() == "ValidatingAdmissionPolicyBinding" {
+			s.removeAtEnd(o)
+		}
+	}
 	return objects
 }
 
@@ -58,9 +60,7 @@ func (s *scene) awaitWebhook() {
 // tryPolicy asks the API server whether it would take the policy from the client.
 func (s *scene) tryPolicy(author client.Client, kind string, fields ...string) error {
 	s.Helper()
-	policy := &unstructured.Unstructured{}
-	require.NoError(s, yaml.Unmarshal([]byte(manifest(versionOf(kind), kind, "trial", spec(fields...), "namespace: "+s.namespace)), policy))
-	return author.Create(s.Context(), policy, client.DryRunAll)
+	return s.tryCreate(author, manifest(versionOf(kind), kind, "trial", spec(fields...)))
 }
 
 func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T) {
@@ -75,7 +75,7 @@ func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T)
 	s.startInstalled()
 	s.awaitLog("no resource can expire yet")
 
-	s.removeAllAtEnd(s.applyFiles("../deploy/examples/roles/jobs-and-pods.yaml")...)
+	s.removeAllAtEnd(s.applyFiles("../deploy/chart/presets/pods-and-jobs.yaml")...)
 	for resource, labels := range map[string]string{
 		"configmaps": `rbac.kyverno.io/aggregate-to-cleanup-controller: "true"`,
 		"secrets":    "app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno",
@@ -178,4 +178,13 @@ func TestTheWebhookIsTrustedAgainAfterARestartOrALostBundle(t *testing.T) {
 		return err == nil && len(configuration.Webhooks[0].ClientConfig.CABundle) > 0
 	})
 	s.awaitWebhook()
+}
+
+func TestLapseIsNotReadyUntilItsWebhookIsTrusted(t *testing.T) {
+	s := parallelScene(t, "configmaps")
+	s.start("--webhook-bind-address=127.0.0.1:0", "--webhook-configuration=missing")
+	s.passTime(0)
+	status, body := s.fetch("/readyz")
+	assert.Equal(t, http.StatusServiceUnavailable, status)
+	assert.Contains(t, body, `"missing" does not have the webhook's certificate`)
 }

@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -15,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -90,10 +87,6 @@ func TestTheWebhookChecksKyvernosFormats(t *testing.T) {
 	}
 }
 
-type warnings []string
-
-func (w *warnings) HandleWarningHeader(_ int, _, text string) { *w = append(*w, text) }
-
 func TestADryRunShadowsKyvernoWithoutRefusingOrWritingAnything(t *testing.T) {
 	s := newBareScene(t).withKyverno()
 	s.kyvernoRole("list, delete", "configmaps")
@@ -104,10 +97,7 @@ func TestADryRunShadowsKyvernoWithoutRefusingOrWritingAnything(t *testing.T) {
 	s.startInstalled("--dry-run")
 	s.awaitAudit(o, "dry-run", "DryRun")
 
-	config, heard := cluster.Admin(), &warnings{}
-	config.WarningHandler = heard
-	author, err := client.New(config, client.Options{})
-	require.NoError(t, err)
+	author, heard := s.listeningClient(cluster.Admin())
 	require.NoError(t, s.tryPolicy(author, "CleanupPolicy", everyMinute, "match: {any: [{resources: {kinds: [Service]}}]}"))
 	assert.Equal(t, &warnings{"lapse would refuse this policy: lapse cannot list or delete services in \"" + s.namespace + "\""}, heard)
 	require.NoError(t, s.lapse.Stop())
@@ -117,23 +107,12 @@ func TestADryRunShadowsKyvernoWithoutRefusingOrWritingAnything(t *testing.T) {
 
 // The chart stands in for Kyverno's, with the same values for the same objects.
 func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *testing.T) {
-	for _, program := range []string{"helm", "kubectl"} {
-		if _, err := exec.LookPath(program); err != nil {
-			t.Skip("needs helm and kubectl on the PATH")
-		}
-	}
+	needs(t, "helm", "kubectl")
 	s, dir := newBareScene(t), t.TempDir()
 	chart := filepath.Join(dir, "chart")
 	require.NoError(t, os.CopyFS(chart, os.DirFS("testdata/kyverno-chart")))
 	require.NoError(t, os.CopyFS(filepath.Join(chart, "definitions"), os.DirFS("../deploy/crds/kyverno")))
-	require.NoError(t, sandbox.WriteKubeconfig(filepath.Join(dir, "kubeconfig"), cluster.Admin()))
-	shell := func(script string) {
-		t.Helper()
-		command := exec.CommandContext(context.WithoutCancel(t.Context()), "sh", "-euc", script)
-		command.Env = append(os.Environ(), "HOME="+dir, "KUBECONFIG="+filepath.Join(dir, "kubeconfig"), "CHART="+chart, "VERSION=1.0.0")
-		output, err := command.CombinedOutput()
-		require.NoError(t, err, "%s\n%s", script, output)
-	}
+	shell := s.newShell("CHART="+chart, "VERSION=1.0.0").must
 	shell(`kubectl delete --ignore-not-found -f ../deploy/crds/kyverno; helm install kyverno "$CHART" -n kyverno --create-namespace`)
 	t.Cleanup(func() {
 		shell("kubectl delete --ignore-not-found namespace/kyverno clusterrole/kyverno:cleanup-controller:additional validatingwebhookconfiguration/kyverno-cleanup-validating-webhook-cfg")

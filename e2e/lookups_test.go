@@ -27,9 +27,9 @@ func lookupsOf(resource string) filter {
 	return func(r request) bool { return sent(http.MethodGet, "/"+resource)(r) && !r.query.Has("labelSelector") }
 }
 
-func (s *scene) pod(name string) object {
+func (s *scene) pod(name string, metadata ...string) object {
 	s.Helper()
-	return s.apply(manifest("v1", "Pod", name, "spec: {"+containers+"}"))
+	return s.apply(manifest("v1", "Pod", name, "spec: {"+containers+"}", metadata...))
 }
 
 func TestALookupThatReadsTheObjectIsMadeForEachObject(t *testing.T) {

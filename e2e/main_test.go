@@ -16,6 +16,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
@@ -54,13 +56,17 @@ func runSuite(m *testing.M) (code int, err error) {
 	if output, err := exec.CommandContext(ctx, "go", "build", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building lapse-bench: %w\n%s", err, output)
 	}
-	if cluster, err = harness.StartCluster(ctx, os.Stderr); err != nil {
+	shared, err := startCluster(ctx)
+	if err != nil {
 		return 0, err
 	}
-	defer func() { err = errors.Join(err, cluster.Stop()) }()
-	if _, err := cluster.Apply(ctx, "", []byte(namespaceManifest(accounts))); err != nil {
-		return 0, err
-	}
+	cluster = shared
+	defer func() {
+		if cluster != shared {
+			err = errors.Join(err, cluster.Stop())
+		}
+		err = errors.Join(err, shared.Stop())
+	}()
 
 	// The control plane has a process group of its own, so an interrupt must still reach the deferred calls.
 	result := make(chan int, 1)
@@ -70,5 +76,39 @@ func runSuite(m *testing.M) (code int, err error) {
 		return code, nil
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
+	}
+}
+
+func startCluster(ctx context.Context) (*harness.Cluster, error) {
+	started, err := harness.StartCluster(ctx, os.Stderr)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := started.Apply(ctx, "", []byte(namespaceManifest(accounts))); err != nil {
+		return nil, errors.Join(err, started.Stop())
+	}
+	return started, nil
+}
+
+// ownCluster puts a new control plane in the place of the shared one, for a test that runs alone.
+func ownCluster(tb testing.TB) {
+	tb.Helper()
+	own, err := startCluster(tb.Context())
+	require.NoError(tb, err)
+	shared := cluster
+	cluster = own
+	tb.Cleanup(func() {
+		cluster = shared
+		require.NoError(tb, own.Stop())
+	})
+}
+
+// needs skips the test unless the programs are on the PATH.
+func needs(tb testing.TB, programs ...string) {
+	tb.Helper()
+	for _, program := range programs {
+		if _, err := exec.LookPath(program); err != nil {
+			tb.Skip("needs", program, "on the PATH")
+		}
 	}
 }

@@ -164,8 +164,10 @@ func TestAPolicyThatMatchesEverythingSparesProtectedNamespacesAndLapseItself(t *
 	s.scope, s.environment = nil, []string{"POD_NAMESPACE=lapse"}
 	own := append(s.installManifest(), s.applyFiles("../deploy/crds/*.yaml")...)
 	s.remove(own[slices.IndexFunc(own, isWebhook)])
-	own = slices.DeleteFunc(own, func(o object) bool { return isWebhook(o) || o.GetKind() == "Service" })
-	lease := s.apply(manifest("coordination.k8s.io/v1", "Lease", "lapse", "", "namespace: lapse"))
+	own = slices.DeleteFunc(own, func(o object) bool {
+		return strings.HasPrefix(o.GetKind(), "Validating") || slices.Contains([]string{"Service", "PodDisruptionBudget", "Role", "RoleBinding"}, o.GetKind())
+	})
+	lease := s.apply(manifest("coordination.k8s.io/v1", "Lease", "unlabelled", "", "namespace: lapse"))
 	system := s.configMap("everything", "namespace: kube-system")
 	victim := s.configMap("everything")
 	// The control plane is shared, so the DELETEs that lapse may send for other tests' objects stop here.

@@ -38,7 +38,7 @@ type scene struct {
 	lapse       *harness.Lapse
 }
 
-// newScene gives lapse the rights that deploy/lapse.yaml does, and full rights on the given resources.
+// newScene gives lapse the rights that deploy/install.yaml does, and full rights on the given resources.
 func newScene(tb testing.TB, resources ...string) *scene {
 	tb.Helper()
 	s := newBareScene(tb)

@@ -14,7 +14,8 @@ jobs:
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
-      - name: Cache the control plane and the linter
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Cache the control plane and the tools
         uses: actions/cache@v4
         with:
           path: ~/.cache/lapse

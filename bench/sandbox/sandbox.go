@@ -59,11 +59,13 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 		}
 	}()
 	plane := &s.environment.ControlPlane
-	plane.Etcd = &envtest.Etcd{Path: programs.etcd}
-	plane.GetAPIServer().Path = programs.apiServer
+	// envtest would remove folders of its own choice at each stop, and so at a restart.
+	plane.Etcd = &envtest.Etcd{Path: programs.etcd, DataDir: filepath.Join(dir, "etcd")}
+	plane.GetAPIServer().Path, plane.GetAPIServer().CertDir = programs.apiServer, dir
 	plane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
+		Set("shutdown-send-retry-after", "true").        // or it waits a minute for open watches
 		Set("service-cluster-ip-range", "127.77.0.0/16") // even Service addresses stay on loopback
 	if _, err := s.environment.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start %s and %s: %w", programs.etcd, programs.apiServer, err)
@@ -115,6 +117,29 @@ func WriteKubeconfig(path string, config *rest.Config) error {
 
 // EtcdURL returns the address of the store, for tests that need a state which the API refuses to make.
 func (s *Sandbox) EtcdURL() string { return s.environment.ControlPlane.Etcd.URL.String() }
+
+// RestartAPIServer stops it, calls meanwhile, and returns once it answers again.
+func (s *Sandbox) RestartAPIServer(meanwhile func()) error {
+	return restart(s.environment.ControlPlane.APIServer, meanwhile)
+}
+
+// RestartEtcd is RestartAPIServer for the store, which keeps its data.
+func (s *Sandbox) RestartEtcd(meanwhile func()) error {
+	return restart(s.environment.ControlPlane.Etcd, meanwhile)
+}
+
+type program interface {
+	Start() error
+	Stop() error
+}
+
+func restart(p program, meanwhile func()) error {
+	if err := p.Stop(); err != nil {
+		return err
+	}
+	meanwhile()
+	return p.Start()
+}
 
 // Stop ends the processes and removes their data.
 func (s *Sandbox) Stop() error {

@@ -44,7 +44,7 @@ func run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-	fmt.Println("Applying deploy/lapse.yaml and a role for ConfigMaps, and starting lapse as its ServiceAccount.")
+	fmt.Println("Applying deploy/install.yaml and a role for ConfigMaps, and starting lapse as its ServiceAccount.")
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	if err := install(ctx, cluster, kubeconfig); err != nil {
 		return err
@@ -68,7 +68,7 @@ func install(ctx context.Context, cluster *harness.Cluster, kubeconfig string) e
 	if _, err := cluster.Apply(ctx, "", []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")); err != nil {
 		return err
 	}
-	for _, path := range []string{"deploy/lapse.yaml", "deploy/examples/roles/configmaps.yaml"} {
+	for _, path := range []string{"deploy/install.yaml", "deploy/chart/presets/configmaps.yaml"} {
 		if _, err := cluster.ApplyFiles(ctx, "", path); err != nil {
 			return err
 		}

@@ -1,8 +1,8 @@
-# Lets Jobs and Pods expire.
+# Lets Pods and Jobs expire.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: lapse:jobs-and-pods
+  name: lapse:pods-and-jobs
   labels:
     lapse.dev/aggregate-to-controller: "true"
 rules:

@@ -1,0 +1,44 @@
+# "goreleaser release --snapshot --clean --skip=docker" builds the archives into dist, and publishes nothing.
+# For images, leave out --skip and set IMAGE to a repository, such as registry.example.com/lapse.
+version: 2
+project_name: lapse
+
+builds:
+  - &build
+    id: lapse
+    main: ./cmd/lapse
+    binary: lapse
+    env: [CGO_ENABLED=0]
+    flags: [-trimpath]
+    ldflags: [-s -w]
+    goos: [linux, darwin]
+    goarch: [amd64, arm64]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+  - <<: *build
+    id: lapse-bench
+    main: ./cmd/lapse-bench
+    binary: lapse-bench
+
+archives:
+  - files: [LICENSE, README.md, docs/*, deploy]
+
+dockers:
+  - ids: [lapse]
+    use: buildx
+    goarch: amd64
+    build_flag_templates: [--platform=linux/amd64]
+    image_templates: [&amd64 "{{ .Env.IMAGE }}:{{ .Version }}-amd64"]
+  - ids: [lapse]
+    use: buildx
+    goarch: arm64
+    build_flag_templates: [--platform=linux/arm64]
+    image_templates: [&arm64 "{{ .Env.IMAGE }}:{{ .Version }}-arm64"]
+
+docker_manifests:
+  - name_template: "{{ .Env.IMAGE }}:{{ .Version }}"
+    image_templates: [*amd64, *arm64]
+
+release:
+  draft: true
+  extra_files:
+    - glob: deploy/install.yaml

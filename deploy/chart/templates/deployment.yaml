@@ -1,0 +1,121 @@
+{{- $values := .Values }}
+{{- if has .Release.Namespace (default list $values.scope.namespaces) }}
+  {{- fail (printf "scope.namespaces has %s, but lapse deletes nothing in its own namespace: install it into another" .Release.Namespace) }}
+{{- end }}
+{{- with $values.scope.shard }}
+  {{- if gt (atoi (dir .)) (atoi (base .)) }}{{ fail (printf "scope.shard is %s: write this install's number and then how many there are, as in 2/3" .) }}{{ end }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+{{ include "lapse.metadata" . }}
+spec:
+  replicas: {{ int $values.replicas }}
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: lapse}
+  template:
+    metadata:
+      labels: {{- merge (dict "app.kubernetes.io/name" "lapse" "lapse.dev/protect" "true") (default dict $values.podLabels) | toYaml | nindent 8 }}
+      {{- with $values.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: lapse
+      securityContext: {{- toYaml $values.podSecurityContext | nindent 8 }}
+      {{- range $field, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- if $value }}{{ dict $field $value | toYaml | nindent 6 }}{{ end }}
+      {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: lapse}
+      containers:
+        - name: lapse
+          {{- with $values.image }}
+          image: {{ print .repository (ternary (print ":" .tag) (print "@" .digest) (empty .digest)) | quote }}
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            - run
+            - --leader-elect
+            - --metrics-bind-address=:8080
+            {{- if include "lapse.hasWebhook" . }}
+            - --webhook-bind-address=:9443
+            - --webhook-configuration={{ include "lapse.clusterName" . }}
+            {{- end }}
+            - --kyverno-config={{ $values.namespaceOnly | default false | ternary "" $values.kyverno.config | default "0" }}
+            - --delete-rate={{ toJson $values.deleteRate }}
+            - --delete-burst={{ int64 $values.deleteBurst }}
+            - --workers={{ int $values.workers }}
+            {{- with $values.maxDeletes }}
+            - --max-deletes={{ int64 . }}
+            {{- end }}
+            - --max-deletes-per={{ $values.maxDeletesPer }}
+            {{- if $values.dryRun }}
+            - --dry-run
+            {{- end }}
+            {{- range $name, $value := $values.scope }}
+            {{- if $value }}
+            - --{{ kebabcase $name }}={{ join "," $value }}
+            {{- end }}
+            {{- end }}
+            {{- range $name, $value := omit $values.protect "selectors" }}
+            {{- if $value }}
+            - --protect-{{ $name }}={{ join "," $value }}
+            {{- end }}
+            {{- end }}
+            {{- range $values.protect.selectors }}
+            - {{ print "--protect-selector=" (include "lapse.selectorText" .) | quote }}
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+            {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            {{- if include "lapse.hasWebhook" . }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          lifecycle:
+            # The Service needs a moment to stop sending requests here. A leader goes on deleting meanwhile.
+            preStop:
+              sleep: {seconds: 3}
+          resources: {{- toYaml $values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+apiVersion: v1
+kind: Service
+{{ include "lapse.metadata" . }}
+spec:
+  selector: {app.kubernetes.io/name: lapse}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    {{- if include "lapse.hasWebhook" . }}
+    - {name: webhook, port: 9443, targetPort: webhook}
+    {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "lapse.metadata" . }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: lapse}

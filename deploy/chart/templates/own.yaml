@@ -1,0 +1,26 @@
+apiVersion: v1
+kind: ServiceAccount
+{{ include "lapse.metadata" . }}
+---
+# lapse writes its settings here. The annotation lapse.dev/paused=true is the emergency stop, and outlasts an upgrade.
+apiVersion: v1
+kind: ConfigMap
+{{ include "lapse.metadata" . }}
+---
+# lapse would make this itself, but then it would outlast the install.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+{{ include "lapse.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "lapse.metadata" . }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse], verbs: [list, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+{{ include "lapse.metadata" . }}
+{{ include "lapse.bind" (list . "Role" "lapse") }}

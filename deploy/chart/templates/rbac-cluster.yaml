@@ -1,0 +1,58 @@
+{{- if not .Values.namespaceOnly }}
+{{- $name := include "lapse.clusterName" . }}
+{{- $granted := include "lapse.grantedRules" . }}
+# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "lapse.clusterMetadata" (list . "") }}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        lapse.dev/aggregate-to-controller: "true"
+    # Roles written for Kyverno's cleanup controller.
+    - matchLabels:
+        rbac.kyverno.io/aggregate-to-cleanup-controller: "true"
+    - matchLabels:
+        app.kubernetes.io/component: cleanup-controller
+        app.kubernetes.io/instance: {{ .Values.kyverno.release | quote }}
+        app.kubernetes.io/part-of: {{ .Values.kyverno.release | quote }}
+---
+# This role is bound and not aggregated, so that no other install gains it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "lapse.clusterMetadata" (list . ":core") }}
+rules:
+  # To know which namespaces are protected. Without this lapse deletes nothing.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To notice a new custom resource at once.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  {{- include "lapse.namespacedRules" . | nindent 2 }}
+  {{- if .Values.clusterPolicies }}
+  {{- include "lapse.policyRules" (list "lapse.dev/clusterexpirypolicies" "kyverno.io/clustercleanuppolicies" "policies.kyverno.io/deletingpolicies") | trim | nindent 2 }}
+  {{- end }}
+  {{- with .Values.kyverno.config }}
+  # To honour Kyverno's resourceFilters.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ base . | quote }}], verbs: [list, watch]}
+  {{- end }}
+  {{- if include "lapse.hasWebhook" . }}
+  # For the webhook: to check the rights of a policy's author, and to publish its certificate.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, update]}
+  {{- end }}
+{{- $roles := list "" ":core" }}
+{{- if $granted }}
+{{- $roles = append $roles ":granted" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "lapse.clusterMetadata" (list . ":granted") }}
+rules: {{- $granted | nindent 2 }}
+{{- end }}
+{{- range $roles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "lapse.clusterMetadata" (list $ .) }}
+{{ include "lapse.bind" (list $ "ClusterRole" (print $name .)) }}
+{{- end }}
+{{- end }}

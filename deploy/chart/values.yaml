@@ -1,0 +1,94 @@
+# No image is published. docs/install.md says how to build one and bring it to your nodes.
+image:
+  repository: lapse
+  tag: local
+  digest: "" # used in place of the tag
+  pullPolicy: IfNotPresent
+imagePullSecrets: [] # such as [{name: registry}]
+
+# What lapse may delete. With all of these off, it deletes nothing.
+presets:
+  podsAndJobs: false
+  configMaps: false
+  # Namespaces, with all that is in them. It also lets lapse read the built-in resources, to find protected objects.
+  namespaces: false
+  # A protected Secret or custom resource keeps its Namespace and its owners only if lapse may read it.
+  readSecrets: false
+  readCustomResources: [] # such as [{apiGroups: [postgresql.cnpg.io], resources: [clusters]}]
+# More RBAC rules, such as [{apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, delete]}].
+extraRules: []
+
+# Write audit lines for what would be deleted, and delete nothing.
+dryRun: false
+
+# Each of these is the flag of that name in docs/flags.md. An empty one leaves the flag's default.
+scope:
+  namespaces: []
+  resources: []
+  excludeResources: []
+  shard: "" # such as 2/3
+protect:
+  namespaces: []
+  resources: []
+  owners: []
+  selectors: [] # such as [{matchLabels: {keep: "true"}}, {matchExpressions: [{key: tier, operator: In, values: [prod]}]}]
+deleteRate: 200
+deleteBurst: 1000
+workers: 32
+maxDeletes: 0
+maxDeletesPer: 1h
+extraArgs: []
+
+# Grant Roles in scope.namespaces, and no ClusterRole. There is then no webhook, and cluster policies do not run.
+namespaceOnly: false
+# Where several installs each have their own scope.namespaces, leave this on in one at most.
+clusterPolicies: true
+
+kyverno:
+  # The name of Kyverno's Helm release, by which the roles of its cleanup controller are found.
+  release: kyverno
+  # The ConfigMap with its resourceFilters, as namespace/name, or "" for none.
+  config: kyverno/kyverno
+
+# Checks each policy, and that its author may delete what it names.
+webhook:
+  enabled: true
+
+admissionPolicies:
+  # Warn whoever writes a label that will not do what they expect.
+  warnings: true
+  # Require the right to delete an object from whoever gives it a TTL or takes its protection off.
+  requireDeleteRight: true
+  # Refuse lapse's own DELETE of a protected object.
+  backstop: true
+
+# The first two need the Prometheus Operator's CRDs. The labels are those by which each object is picked up.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 30s
+    labels: {}
+  rules:
+    enabled: false
+    kyvernoNames: false # also record Kyverno's cleanup metrics
+    labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+  limits: {memory: 512Mi}
+# Set runAsUser to null where the cluster picks the user, as OpenShift does.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  seccompProfile: {type: RuntimeDefault}
+extraEnv: []
+podLabels: {}
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,513 @@
+# Written by "make manifest" from deploy/chart, with its default values. It grants no right to delete.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    lapse.dev/protect: "true"
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {app.kubernetes.io/name: lapse}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+---
+# lapse writes its settings here. The annotation lapse.dev/paused=true is the emergency stop, and outlasts an upgrade.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+---
+# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels:
+        lapse.dev/aggregate-to-controller: "true"
+    # Roles written for Kyverno's cleanup controller.
+    - matchLabels:
+        rbac.kyverno.io/aggregate-to-cleanup-controller: "true"
+    - matchLabels:
+        app.kubernetes.io/component: cleanup-controller
+        app.kubernetes.io/instance: "kyverno"
+        app.kubernetes.io/part-of: "kyverno"
+---
+# This role is bound and not aggregated, so that no other install gains it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lapse:core
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+rules:
+  # To know which namespaces are protected. Without this lapse deletes nothing.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To notice a new custom resource at once.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
+  - {apiGroups: [lapse.dev], resources: [expirypolicies], verbs: [list, watch]}
+  - {apiGroups: [lapse.dev], resources: [expirypolicies/status], verbs: [patch]}
+  - {apiGroups: [kyverno.io], resources: [cleanuppolicies], verbs: [list, watch]}
+  - {apiGroups: [kyverno.io], resources: [cleanuppolicies/status], verbs: [patch]}
+  - {apiGroups: [policies.kyverno.io], resources: [namespaceddeletingpolicies], verbs: [list, watch]}
+  - {apiGroups: [policies.kyverno.io], resources: [namespaceddeletingpolicies/status], verbs: [patch]}
+  - {apiGroups: [lapse.dev], resources: [clusterexpirypolicies], verbs: [list, watch]}
+  - {apiGroups: [lapse.dev], resources: [clusterexpirypolicies/status], verbs: [patch]}
+  - {apiGroups: [kyverno.io], resources: [clustercleanuppolicies], verbs: [list, watch]}
+  - {apiGroups: [kyverno.io], resources: [clustercleanuppolicies/status], verbs: [patch]}
+  - {apiGroups: [policies.kyverno.io], resources: [deletingpolicies], verbs: [list, watch]}
+  - {apiGroups: [policies.kyverno.io], resources: [deletingpolicies/status], verbs: [patch]}
+  # To honour Kyverno's resourceFilters.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: ["kyverno"], verbs: [list, watch]}
+  # For the webhook: to check the rights of a policy's author, and to publish its certificate.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [lapse], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "lapse"}
+subjects:
+  - {kind: ServiceAccount, name: lapse, namespace: "lapse"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lapse:core
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "lapse:core"}
+subjects:
+  - {kind: ServiceAccount, name: lapse, namespace: "lapse"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse], verbs: [list, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lapse"}
+subjects:
+  - {kind: ServiceAccount, name: lapse, namespace: "lapse"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  selector: {app.kubernetes.io/name: lapse}
+  ports:
+    - {name: metrics, port: 8080, targetPort: metrics}
+    - {name: webhook, port: 9443, targetPort: webhook}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: lapse}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: lapse
+        lapse.dev/protect: "true"
+    spec:
+      serviceAccountName: lapse
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: lapse}
+      containers:
+        - name: lapse
+          image: "lapse:local"
+          imagePullPolicy: IfNotPresent
+          args:
+            - run
+            - --leader-elect
+            - --metrics-bind-address=:8080
+            - --webhook-bind-address=:9443
+            - --webhook-configuration=lapse
+            - --kyverno-config=kyverno/kyverno
+            - --delete-rate=200
+            - --delete-burst=1000
+            - --workers=32
+            - --max-deletes-per=1h
+          env:
+            - name: POD_NAMESPACE
+              valueFrom:
+                fieldRef: {fieldPath: metadata.namespace}
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: webhook, containerPort: 9443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          lifecycle:
+            # The Service needs a moment to stop sending requests here. A leader goes on deleting meanwhile.
+            preStop:
+              sleep: {seconds: 3}
+          resources:
+            limits:
+              memory: 512Mi
+            requests:
+              cpu: 50m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+---
+# lapse fills in the caBundle. While it is down, policies can be deleted but not written; nothing else is affected.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+webhooks:
+  - name: policies.lapse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig:
+      service: {namespace: "lapse", name: lapse, port: 9443, path: /validate}
+    rules:
+      - apiGroups: [lapse.dev]
+        apiVersions: [v1alpha1]
+        operations: [CREATE, UPDATE]
+        resources: [expirypolicies, clusterexpirypolicies]
+      - apiGroups: [kyverno.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [cleanuppolicies, clustercleanuppolicies]
+      - apiGroups: [policies.kyverno.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE]
+        resources: [namespaceddeletingpolicies, deletingpolicies]
+---
+# lapse would make this itself, but then it would outlast the install.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  name: lapse
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+---
+# lapse never means to send these requests. This holds even if it has a bug, or has yet to see a protection.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.backstop
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [DELETE]}
+  matchConditions:
+    - name: sent-by-lapse
+      expression: request.userInfo.username == 'system:serviceaccount:lapse:lapse'
+  validations:
+    - expression: >-
+        !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever'])
+      message: lapse may not delete a protected object
+    - expression: >-
+        !has(oldObject.metadata.namespace) ||
+        !(namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
+      message: lapse may not delete an object in a protected Namespace
+    - expression: >-
+        !(request.?namespace.orValue('') in ["kube-system","kube-public","kube-node-lease","lapse"])
+      message: lapse may not delete a protected namespace or anything in it
+---
+# Whoever can make lapse delete an object must be allowed to delete it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.delete-right
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["UPDATE"]}
+  matchConditions:
+    # Every update in the cluster passes here, and goes no further unless it matters.
+    # Only the label reaches an object's owners for sure, so no way to protect stands in for another.
+    - name: may-have-it-deleted
+      expression: >-
+        object.metadata.?labels != oldObject.metadata.?labels && (
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'].hasValue() &&
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'] != oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'] ||
+        oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever'] &&
+        !(object.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) ||
+        (oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false') &&
+        !(object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false')) ||
+        object.metadata.?annotations != oldObject.metadata.?annotations && (
+        ['lapse.dev/renewed-at', 'cleanup.kyverno.io/propagation-policy'].exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
+        oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' &&
+        !(object.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false'))
+  validations:
+    - expression: >-
+        authorizer.group(request.resource.group).resource(request.resource.resource)
+        .namespace(request.?namespace.orValue('')).name(request.name).check('delete').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'to set a TTL, change its renewal or propagation, or take a protection off can have this object deleted, ' +
+        'so it takes the right to delete ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.ttl
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["CREATE","UPDATE"]}
+    objectSelector:
+      matchExpressions: [{key: cleanup.kyverno.io/ttl, operator: Exists}]
+  matchConditions:
+    - name: sets-a-ttl
+      expression: >-
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'].hasValue() && (oldObject == null ||
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'] != oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'])
+    # The API server converts the object anew for each stage, so the usual creation ends at this one.
+    # An expression can afford two checks of rights, and a role with watch is seldom without list.
+    - name: is-not-plainly-right
+      expression: >-
+        !(oldObject == null &&
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').matches(r'^(0|([0-9]{1,3}[smhdw]){1,5}|[2-9][0-9]{3}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)([Tt]([01][0-9]|2[0-3])([0-5][0-9]){2}(\.[0-9]+)?[Zz])?)$') &&
+        authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('delete').allowed() &&
+        authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('watch').allowed())
+  variables:
+    - name: ttl
+      expression: string(object.metadata.labels['cleanup.kyverno.io/ttl'])
+    - name: isNever
+      expression: variables.ttl.lowerAscii() in ['never', 'forever']
+    - name: isDate
+      expression: >-
+        variables.ttl >= '1970' && variables.ttl.matches(r'^([0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([0-9]{2}(0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)([Tt]([01][0-9]|2[0-3])([0-5][0-9]){2}(\.[0-9]+)?[Zz])?$')
+    - name: seconds
+      expression: >-
+        variables.ttl.lowerAscii().findAll('[0-9.]+[a-z]+').map(term, double(term.find('[0-9.]+')) * {
+          'w': 604800.0, 'd': 86400.0, 'h': 3600.0, 'm': 60.0, 's': 1.0, 'ms': 1e-3, 'mil': 1e-3, 'u': 1e-6, 'mic': 1e-6, 'n': 1e-9
+        }[term.find('ms|mil|mic|[a-z]')]).sum()
+    - name: isDuration
+      expression: >-
+        variables.ttl.matches(r'^(0|[0-9]+(\.[0-9]*)?((m|(?i:[num]s|(nano|micro|milli)(sec(ond)?)?s?|s|sec(ond)?s?|min(ute)?s?|d|days?|w|w(ee)?ks?))|(?i:h|h(ou)?rs?)([-_]?[0-9]+(\.[0-9]*)?M)?)([-_]?[0-9]+(\.[0-9]*)?((m|(?i:[num]s|(nano|micro|milli)(sec(ond)?)?s?|s|sec(ond)?s?|min(ute)?s?|d|days?|w|w(ee)?ks?))|(?i:h|h(ou)?rs?)([-_]?[0-9]+(\.[0-9]*)?M)?))*|(?i:P([0-9]+(\.[0-9]*)?W)?([0-9]+(\.[0-9]*)?D)?(T([0-9]+(\.[0-9]*)?H)?([0-9]+(\.[0-9]*)?M)?([0-9]+(\.[0-9]*)?S)?)?))$') &&
+        !variables.ttl.matches('(?i)^P$|T$') && (!variables.ttl.matches('[0-9]{4}') || variables.seconds < 9223372036.854776)
+    - name: resource
+      expression: "request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)"
+    - name: expires
+      expression: variables.isDuration || variables.isDate
+    - name: mayDelete
+      expression: "authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('delete').allowed()"
+    - name: mayList
+      expression: "authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('list').allowed()"
+    - name: mayWatch
+      expression: "authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('watch').allowed()"
+  validations:
+    - expression: variables.expires || variables.isNever
+      messageExpression: >-
+        'lapse will ignore the cleanup.kyverno.io/ttl value "' + variables.ttl + '", which is malformed, ambiguous or too large: ' +
+        'write a duration in s, m, h, d or w (90s, 1h30m, 30d), a UTC date (2030-01-02, 2030-01-02T030405Z) or never'
+    - expression: >-
+        oldObject == null || !variables.isDuration || !variables.ttl.matches('[1-9]') ||
+        object.metadata.?annotations[?'lapse.dev/renewed-at'].hasValue() &&
+        object.metadata.?annotations[?'lapse.dev/renewed-at'] != oldObject.metadata.?annotations[?'lapse.dev/renewed-at']
+      messageExpression: >-
+        variables.ttl + ' counts from ' + (object.metadata.?annotations[?'lapse.dev/renewed-at'].hasValue() ?
+        'the time in lapse.dev/renewed-at' : 'the creation of this object at ' + string(oldObject.metadata.creationTimestamp)) +
+        ', not from now: to count from now, set the annotation lapse.dev/renewed-at to the current time'
+    - expression: "!variables.expires || variables.mayDelete"
+      messageExpression: >-
+        'this object will not expire, as lapse has no right to delete ' + variables.resource +
+        ': grant list, watch and delete with a ClusterRole labelled lapse.dev/aggregate-to-controller=true'
+    - expression: "!variables.expires || !variables.mayDelete || variables.mayList && variables.mayWatch"
+      messageExpression: >-
+        'this object will not expire, as lapse has no right to list and watch ' + variables.resource +
+        ': grant both with a ClusterRole labelled lapse.dev/aggregate-to-controller=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.protection
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["CREATE","UPDATE"]}
+    excludeResourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces, namespaces/*], operations: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [lapse]}]
+  matchConditions:
+    - name: not-lapses-own
+      expression: object.metadata.?namespace.orValue('') != 'lapse'
+    - name: protects
+      expression: >-
+        (object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false') &&
+        (oldObject == null || !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'))
+  validations:
+    - expression: "authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('list').allowed()"
+      messageExpression: >-
+        'lapse cannot see this protection, as it has no right to list ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group) +
+        ', so the object can still go with its Namespace or its owner: grant get, list and watch with a ClusterRole labelled lapse.dev/aggregate-to-controller=true'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.backstop
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.backstop
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.delete-right
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.delete-right
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.ttl
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.ttl
+  validationActions: [Warn]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.protection.label
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.protection
+  validationActions: [Warn]
+  matchResources:
+    objectSelector: {"matchExpressions":[{"key":"lapse.dev/protect","operator":"Exists"}]}
