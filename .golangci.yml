@@ -41,9 +41,14 @@ linters:
         stages:
           files: ["**/informers/**", "**/deleter/**"]
           list-mode: lax
-          allow: [github.com/kube-lapse/lapse/decide, github.com/kube-lapse/lapse/metrics]
+          allow: [github.com/kube-lapse/lapse/decide, github.com/kube-lapse/lapse/metrics, github.com/kube-lapse/lapse/deleter/]
           deny:
             - pkg: github.com/kube-lapse/lapse
+              desc: the stages meet only in the engine
+        informers:
+          files: ["**/informers/**"]
+          deny:
+            - pkg: github.com/kube-lapse/lapse/deleter
               desc: the stages meet only in the engine
         scheduler:
           files: ["**/scheduler/**"]

@@ -139,9 +139,14 @@ func (v Verdict) rank(now time.Time) int {
 // guard turns the winning claim into the verdict.
 func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
-	veto := d.Guards.ownVeto(record)
+	var veto Veto
+	first := func(found Veto) bool {
+		veto = found
+		return false
+	}
+	d.Guards.ownVetoes(record, first)
 	if veto.Reason == "" && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
-		veto = d.Lookup.Facts(record).veto(record)
+		d.Lookup.Facts(record).vetoes(record, first)
 	}
 	switch {
 	case veto.Reason != "":

@@ -54,31 +54,20 @@ type Facts struct {
 	Uncovered string
 }
 
-// veto applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
-func (f Facts) veto(record *Record) Veto {
+// vetoes applies the guards that concern other objects, until yield returns false. Lasting reasons come first, so that
+// the reason does not flap.
+func (f Facts) vetoes(record *Record, yield func(Veto) bool) {
 	resource := record.resource
-	switch {
-	case f.Namespace != nil && f.Namespace.CoversContents():
-		return Veto{Reason: Protected, Detail: "its Namespace " + f.Namespace.traits.Value().protection.describe()}
-	case f.Dependent != "":
-		return Veto{Reason: ProtectedDependent, Detail: "deleting it would delete the protected " + f.Dependent}
-	case f.MissingRight != "":
-		return Veto{Reason: Forbidden, Detail: f.MissingRight}
-	case f.Halt.Reason != "":
-		return f.Halt
-	case !f.Synced:
-		return Veto{Reason: Unknown, Detail: "protections are still being read", Brief: true}
-	case f.NamespacesStale != "":
-		return Veto{Reason: Unknown, Detail: f.NamespacesStale}
-	case resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight:
-		return Veto{Reason: Unknown, Detail: "its Namespace has not been seen"}
-	case f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()):
-		return Veto{Reason: Unknown, Detail: "it may hold a protected object: " + f.Uncovered}
-	case f.UnreadableOwner != "" && resource.UsuallyOwns():
-		return Veto{Reason: Unknown, Detail: "it may be an indirect owner of a protected object: " + f.UnreadableOwner}
-	case f.OwnersPending:
-		return Veto{Reason: Unknown, Detail: "the owners of a protected object are still being read", Brief: true}
-	default:
-		return Veto{}
-	}
+	veto := func(reason Reason, detail string) (last bool) { return !yield(Veto{Reason: reason, Detail: detail}) }
+	brief := func(detail string) (last bool) { return !yield(Veto{Reason: Unknown, Detail: detail, Brief: true}) }
+	_ = f.Namespace != nil && f.Namespace.CoversContents() && veto(Protected, "its Namespace "+f.Namespace.traits.Value().protection.describe()) ||
+		f.Dependent != "" && veto(ProtectedDependent, "deleting it would delete the protected "+f.Dependent) ||
+		f.MissingRight != "" && veto(Forbidden, f.MissingRight) ||
+		f.Halt.Reason != "" && veto(f.Halt.Reason, f.Halt.Detail) ||
+		!f.Synced && brief("protections are still being read") ||
+		f.NamespacesStale != "" && veto(Unknown, f.NamespacesStale) ||
+		resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight && veto(Unknown, "its Namespace has not been seen") ||
+		f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()) && veto(Unknown, "it may hold a protected object: "+f.Uncovered) ||
+		f.UnreadableOwner != "" && resource.UsuallyOwns() && veto(Unknown, "it may be an indirect owner of a protected object: "+f.UnreadableOwner) ||
+		f.OwnersPending && brief("the owners of a protected object are still being read")
 }

@@ -25,29 +25,21 @@ type Veto struct {
 	Brief  bool
 }
 
-// ownVeto applies the guards that read nothing but the record.
-func (g *Guards) ownVeto(record *Record) Veto {
+// ownVetoes applies the guards that read nothing but the record, until yield returns false.
+func (g *Guards) ownVetoes(record *Record, yield func(Veto) bool) {
 	traits, key := record.traits.Value(), record.Key()
 	namespace := key.Namespace()
 	if key.Resource.IsNamespaces() {
 		namespace = key.Name()
 	}
-	switch {
-	case !record.rare().deletion.IsZero():
-		return Veto{Reason: Terminating, Detail: "it is already being deleted"}
-	case traits.protection != unprotected:
-		return Veto{Reason: Protected, Detail: "it " + traits.protection.describe()}
-	case g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault:
-		return Veto{Reason: ProtectedNamespace, Detail: fmt.Sprintf("the namespace %q is protected", namespace)}
-	case g.Resources.Include(key.Resource):
-		return Veto{Reason: ProtectedResource, Detail: fmt.Sprintf("--protect-resources includes %s", key.Resource)}
-	case traits.foreignOwner != "":
-		return Veto{Reason: ForeignOwner, Detail: fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner)}
-	case traits.unreadable != "":
-		return Veto{Reason: Unknown, Detail: traits.unreadable}
-	default:
-		return Veto{}
-	}
+	veto := func(reason Reason, detail string) (last bool) { return !yield(Veto{Reason: reason, Detail: detail}) }
+	_ = !record.rare().deletion.IsZero() && veto(Terminating, "it is already being deleted") ||
+		traits.protection != unprotected && veto(Protected, "it "+traits.protection.describe()) ||
+		(g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault) &&
+			veto(ProtectedNamespace, fmt.Sprintf("the namespace %q is protected", namespace)) ||
+		g.Resources.Include(key.Resource) && veto(ProtectedResource, fmt.Sprintf("--protect-resources includes %s", key.Resource)) ||
+		traits.foreignOwner != "" && veto(ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner)) ||
+		traits.unreadable != "" && veto(Unknown, traits.unreadable)
 }
 
 func (g *Guards) protectsNamespace(name string) bool {

@@ -18,6 +18,9 @@ type Object struct {
 	Now       time.Time
 	// Source answers lookups. It is nil unless the rule scans.
 	Source Source
+	// KyvernoRun, unless nil, has a cleanup policy read the object with those of Kyverno's flaws that delete less.
+	// The objects of a run share it. It is for comparisons, never for a verdict.
+	KyvernoRun map[string]any
 
 	lookedUp                  time.Time // when the oldest lookup began
 	content, namespaceContent map[string]any

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
+
+// ErrNotServed marks the errors that another set of resources could cure. It begins their text.
+var ErrNotServed = errors.New("the cluster serves no")
 
 // Resource is a type of object that the API server serves. It is immutable, and keys compare it by address.
 type Resource struct {

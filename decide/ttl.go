@@ -84,6 +84,15 @@ func ParseDuration(text string) (time.Duration, error) {
 	return 0, errors.New("is not a duration: write one such as 90s, 1h30m or 2d")
 }
 
+// ParseInstant reports whether the TTL label would read the text as an instant, and which.
+func ParseInstant(text string) (time.Time, bool) {
+	parsed := parseTTL(text)
+	return time.UnixMilli(parsed.value), parsed.kind == ttlInstant
+}
+
+// CheckTTL refuses what the TTL label would. An error completes a sentence about the value.
+func CheckTTL(text string) error { return parseTTL(text).cause }
+
 func parseInstant(text string) (ttl, error) {
 	layout := time.DateOnly
 	if len(text) > len(layout) {

@@ -2,7 +2,11 @@ package decide
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // These reasons appear in warnings only.
@@ -38,4 +42,25 @@ func (r *Record) Warnings() []Warning {
 			traits.ttlText, end.UTC().Format(time.RFC3339), RenewedAtAnnotation)})
 	}
 	return warnings
+}
+
+// StrayKeys names the labels and annotations that look like lapse's, and have no effect where or as they are written.
+func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
+	places := map[string]string{TTLLabel: "a label", ProtectLabel: "a label", RenewedAtAnnotation: "an annotation", PropagationAnnotation: "an annotation"}
+	plain := strings.NewReplacer("-", "", "_", "", ".", "", "/", "").Replace
+	for place, values := range map[string]map[string]string{"a label": meta.Labels, "an annotation": meta.Annotations} {
+		for key := range values {
+			for meant, belongs := range places {
+				switch {
+				case !strings.EqualFold(plain(key), plain(meant)):
+				case key != meant:
+					mistakes = append(mistakes, fmt.Sprintf("%q has no effect: write %s, as %s", key, meant, belongs))
+				case place != belongs && key != ProtectLabel: // that one has its own warning
+					mistakes = append(mistakes, fmt.Sprintf("%s is %s here, where it has no effect: make it %s", key, place, belongs))
+				}
+			}
+		}
+	}
+	slices.Sort(mistakes)
+	return mistakes
 }

@@ -1,6 +1,7 @@
 package deleter
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/notify"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	maxBackoff   = time.Minute
 	// maxRetryAfter caps what a Retry-After header can ask for.
 	maxRetryAfter = 5 * time.Minute
+
+	archiveFailed decide.Reason = "ArchiveFailed"
 )
 
 func (d *Deleter) deleted(verdict decide.Verdict) {
@@ -25,6 +29,7 @@ func (d *Deleter) deleted(verdict decide.Verdict) {
 	d.config.Metrics.Deleted.WithLabelValues(record.Key().Resource.String(), verdict.Rule.Name).Inc()
 	d.config.Metrics.DeleteLateness.Observe(now.Sub(verdict.Deadline).Seconds())
 	d.record(outcomeDeleted, verdict, now)
+	d.notify(notify.Deleted, verdict)
 	d.config.Reader.Gone(record)
 }
 
@@ -45,6 +50,8 @@ func (d *Deleter) failed(verdict decide.Verdict, err error) {
 	}
 	verdict.Reason, verdict.Detail = "ServerError", fmt.Sprintf("cannot delete %s, and will try again: %.512v", key, err)
 	switch {
+	case errors.Is(err, errUnarchived):
+		verdict.Reason = archiveFailed
 	case apierrors.IsTooManyRequests(err):
 		verdict.Reason = "Throttled"
 		d.throttle.pause(max(retryAfter, firstBackoff))
@@ -58,7 +65,7 @@ func (d *Deleter) failed(verdict decide.Verdict, err error) {
 		d.lanes.pause(key.Resource, retryAfter)
 	}
 	d.config.Metrics.Failed.WithLabelValues(key.Resource.String(), verdict.Rule.Name, string(verdict.Reason)).Inc()
-	if d.recordOnce(outcomeFailed, verdict) && verdict.Reason == decide.Forbidden {
+	if d.recordOnce(outcomeFailed, verdict) && (verdict.Reason == decide.Forbidden || verdict.Reason == archiveFailed) {
 		d.events.send(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
 	}
 	d.retryLater(record, retryAfter, !apierrors.IsConflict(err))

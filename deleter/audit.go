@@ -16,6 +16,7 @@ type outcome string
 const (
 	outcomeDeleted outcome = "deleted"
 	outcomeDryRun  outcome = "dry-run"
+	outcomeWarned  outcome = "warned"
 	outcomeKept    outcome = "kept"
 	outcomeGone    outcome = "gone"
 	outcomeFailed  outcome = "failed"

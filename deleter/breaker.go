@@ -11,6 +11,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/deleter/notify"
 )
 
 const (
@@ -110,6 +111,7 @@ func (d *Deleter) check(ctx context.Context, account *account, verdict decide.Ve
 	})
 	if tripped != "" {
 		d.Warn(rule.Policy, decide.Warning{Reason: decide.LimitReached, Message: tripped})
+		d.notify(notify.Tripped, decide.Verdict{Record: rule.Policy, Rule: rule, Detail: tripped})
 		_ = d.writeStatus(ctx, account) // if that fails, the next pass writes it
 		d.accounts.touch()
 	}

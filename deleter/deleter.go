@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/notify"
 	"github.com/kube-lapse/lapse/metrics"
 )
 
@@ -35,6 +36,11 @@ type Reader interface {
 	Gone(*decide.Record)
 	// RereadSurroundings brings up to date what the guards know of other objects by no watch.
 	RereadSurroundings(context.Context, *decide.Record)
+	// Body reads the whole object, or answers with a Conflict if it is no longer that version.
+	Body(context.Context, *decide.Record) (map[string]any, error)
+	// Contents hands over the objects in a namespace, of the wanted resources that lapse may list.
+	Contents(ctx context.Context, namespace string, wanted func(*decide.Resource) bool, take func(map[string]any) error) error
+	ClockAhead() bool
 	// Defer moves an object from the ticks that have passed to the next.
 	Defer(decide.Key)
 	// Matches yields at least the records with a result of the rule or, if that is nil, of any policy.
@@ -45,6 +51,7 @@ type Reader interface {
 // Judge gives verdicts.
 type Judge interface {
 	Judge([]*decide.Record, time.Time) decide.Verdict
+	Forecast([]*decide.Record, time.Time) decide.Verdict
 	JudgeEach(*decide.Record, time.Time, func(decide.Verdict))
 }
 
@@ -65,8 +72,12 @@ type Config struct {
 	LoopRounds int
 	// ReadOnly leaves out Events and status, so that a dry run writes nothing to the cluster.
 	ReadOnly bool
-	// Settings, unless nil, is the data of the ConfigMap Own.
-	Settings map[string]string
+	// WarnBefore is how long before its deletion an object gets a warning, or 0.
+	WarnBefore time.Duration
+	Archiving  Archiving
+	Notifier   *notify.Notifier // may be nil
+	// Settings, unless nil, returns the data of the ConfigMap Own.
+	Settings func() map[string]string
 	Own      types.NamespacedName
 	// Term returns the value of Policy.Term for which this process may delete and write status.
 	Term func() int64
@@ -92,6 +103,7 @@ type Deleter struct {
 	events   *events
 	accounts *accounts
 	loops    *loops
+	warned   *warned
 	lease    context.Context // that of Run
 
 	configMaps  coreclient.ConfigMapsGetter
@@ -121,6 +133,7 @@ func New(config Config) (*Deleter, error) {
 		accounts: newAccounts(),
 		events:   newEvents(config, coreClient),
 		loops:    newLoops(config.LoopRounds),
+		warned:   &warned{deadlines: map[decide.Key]int64{}},
 
 		configMaps:  coreClient,
 		unpublished: make(chan struct{}, 1),
@@ -138,6 +151,7 @@ func (d *Deleter) Run(ctx, lease context.Context) {
 	d.lease = lease
 	var workers sync.WaitGroup
 	workers.Go(func() { d.publish(ctx) })
+	workers.Go(func() { d.expireEntries(ctx) })
 	workers.Go(func() { d.reportPolicies(ctx) })
 	for range d.config.Workers {
 		workers.Go(func() { d.work(ctx, requests) })

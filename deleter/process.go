@@ -2,6 +2,7 @@ package deleter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -32,6 +33,7 @@ func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
 	}
 	if !verdict.Deletes() {
 		d.keep(verdict)
+		d.forewarn(key)
 		return
 	}
 	if !d.ledger.wasSent(verdict.Record) && d.backsOff(verdict) {
@@ -94,8 +96,7 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 	case !confirms(verdict, first):
 		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
 	case ctx.Err() == nil && d.lease.Err() == nil:
-		d.delete(ctx, requests, verdict)
-		return true
+		return d.delete(ctx, requests, verdict)
 	}
 	return false
 }
@@ -114,8 +115,18 @@ func (d *Deleter) judge(key decide.Key) decide.Verdict {
 	return d.config.Judge.Judge(d.config.Reader.Records(key), d.config.Clock.Now())
 }
 
-func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) {
-	err := d.send(requests, verdict)
+// delete reports whether it sent a DELETE, which it does not if the archive fails.
+func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) (sent bool) {
+	try := func() error {
+		if d.config.Archiving.Archive != nil {
+			if err := d.archive(ctx, verdict); err != nil {
+				return err
+			}
+		}
+		sent = true
+		return d.send(requests, verdict)
+	}
+	err := try()
 	for conflicts := 1; apierrors.IsConflict(err) && conflicts < maxConflicts && d.throttle.wait(ctx, false); conflicts++ {
 		// GET, verdict and DELETE come back to back, or an object that changes all the time would never go.
 		current, readErr := d.config.Reader.Reread(ctx, verdict.Record)
@@ -129,19 +140,22 @@ func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) 
 		if !confirms(fresh, verdict) || d.outdated(fresh) || d.lease.Err() != nil {
 			// The watch is about to bring this version, or the scanner has it now. It is then judged like any other.
 			d.retryLater(verdict.Record, 0, false)
-			return
+			return sent
 		}
 		verdict = fresh
-		err = d.send(requests, verdict)
+		err = try()
 	}
 	switch {
 	case err == nil:
 		d.deleted(verdict)
 	case apierrors.IsNotFound(err):
 		d.alreadyGone(verdict)
+	case errors.Is(err, errOvertaken) || !sent && ctx.Err() != nil:
+		d.retryLater(verdict.Record, 0, false)
 	default:
 		d.failed(verdict, err)
 	}
+	return sent
 }
 
 func (d *Deleter) send(ctx context.Context, verdict decide.Verdict) error {

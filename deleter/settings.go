@@ -13,7 +13,7 @@ import (
 )
 
 // publishGap is the wait after each attempt.
-const publishGap = 5 * time.Second
+const publishGap = time.Second
 
 // Republish has the settings written again.
 func (d *Deleter) Republish() {
@@ -29,13 +29,13 @@ func (d *Deleter) publish(ctx context.Context) {
 		return
 	}
 	own, warned := d.config.Own, false
-	wanted := coreapply.ConfigMap(own.Name, own.Namespace).WithLabels(map[string]string{decide.ProtectLabel: "true"}).WithData(d.config.Settings)
 	for d.Republish(); ; {
 		select {
 		case <-d.unpublished:
 		case <-ctx.Done():
 			return
 		}
+		wanted := coreapply.ConfigMap(own.Name, own.Namespace).WithLabels(map[string]string{decide.ProtectLabel: "true"}).WithData(d.config.Settings())
 		request, cancel := context.WithTimeout(ctx, statusTimeout)
 		_, err := d.configMaps.ConfigMaps(own.Namespace).Apply(request, wanted, metav1.ApplyOptions{FieldManager: component, Force: true})
 		cancel()

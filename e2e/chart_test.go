@@ -11,7 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 )
 
@@ -114,6 +117,8 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 		s.configMap("half-selected", `labels: {cleanup.kyverno.io/ttl: "0", keep: "true", tier: prod, example.com/old: x}`))
 	selected := s.configMap("selected", `labels: {cleanup.kyverno.io/ttl: "0", tier: live}`)
 	s.requireKept(selected, "Protected")
+	s.grantIn(s.namespace, "get", "configmaps")
+	assert.Equal(t, "Protected", decode[explanation](s.terminal(), "lapse explain cm/selected -o json --as system:serviceaccount:accounts:"+s.namespace).Reason, "anyone may read the settings")
 	s.requireBackstop("lapse", `labels: {keep: "true", team: a}`, "labels: {tier: prod}")
 
 	require.NoError(t, s.lapse.Stop())
@@ -164,15 +169,40 @@ func TestTheChartRefusesValuesThatCannotWork(t *testing.T) {
 		"protect: {namespaces: [prod-*]}": "/protect/namespaces",
 		"protect: {selectors: [{}]}":      "/protect/selectors",
 		`protect: {selectors: [{matchLabels: {a: "' || '"}}]}`: "/protect/selectors",
-		"scope: {shard: 3/2}":          "as in 2/3",
-		"scope: {namespaces: [lapse]}": "deletes nothing in its own namespace",
-		"namespaceOnly: true":          "needs scope.namespaces",
+		"archive: {secrets: true}":                             "nothing would be archived",
+		"archive: {url: /tmp}":                                 "/archive/url",
+		"archive: {url: s3://a, existingClaim: b}":             "set one",
+		"warnBefore: '30'":                                     "/warnBefore",
+		"scope: {shard: 3/2}":                                  "as in 2/3",
+		"scope: {namespaces: [lapse]}":                         "deletes nothing in its own namespace",
+		"namespaceOnly: true":                                  "needs scope.namespaces",
 		"{namespaceOnly: true, scope: {namespaces: [ci]}, presets: {namespaces: true}}": "needs a ClusterRole",
 	} {
 		output, err := sh.try("helm template lapse " + chart + " -n lapse -f " + sh.write("values.yaml", values))
 		require.Error(t, err, values)
 		assert.Contains(t, output, want, values)
 	}
+}
+
+func TestTheChartPassesOnWarningsNotificationsAndTheArchive(t *testing.T) {
+	needs(t, "helm")
+	s := parallelScene(t)
+	sh := s.newShell()
+	pod := func(values string) corev1.PodSpec {
+		rendered := sh.must("helm template lapse " + chart + " -s templates/deployment.yaml -n " + s.namespace + " -f " + sh.write("values.yaml", values))
+		var deployment appsv1.Deployment
+		documents := strings.Split(rendered, "\n---\n")
+		require.NoError(t, yaml.UnmarshalStrict([]byte(documents[len(documents)-1]), &deployment))
+		require.NoError(t, cluster.Client.Create(t.Context(), deployment.DeepCopy(), client.DryRunAll))
+		return deployment.Spec.Template.Spec
+	}
+	bucket := pod(`{warnBefore: 1d, notify: {secretName: hook}, archive: {url: "s3://a/b?region=c&use_path_style=true", credentialsSecret: keys, secrets: true, retention: never}}`).Containers[0]
+	assert.Subset(t, bucket.Args, []string{"--warn-before=1d", "--archive=s3://a/b?region=c&use_path_style=true", "--archive-secrets", "--archive-retention=never"})
+	assert.Equal(t, []string{"LAPSE_NOTIFY_URL", "hook", "keys"}, []string{bucket.Env[1].Name, bucket.Env[1].ValueFrom.SecretKeyRef.Name, bucket.EnvFrom[0].SecretRef.Name})
+	volume := pod("{notify: {url: https://hooks.example.com/a}, archive: {existingClaim: kept}}")
+	assert.Contains(t, volume.Containers[0].Args, "--archive="+volume.Containers[0].VolumeMounts[0].MountPath)
+	assert.Equal(t, []string{"kept", "https://hooks.example.com/a"}, []string{volume.Volumes[0].PersistentVolumeClaim.ClaimName, volume.Containers[0].Env[1].Value})
+	assert.Equal(t, volume.SecurityContext.RunAsUser, volume.SecurityContext.FSGroup)
 }
 
 func TestTwoReleasesShareNoObject(t *testing.T) {

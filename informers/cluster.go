@@ -42,8 +42,8 @@ type Sink interface {
 	Reconsider(reason decide.Reason, namespace string)
 	// ClockCorrected reports that times which were worked out since the clock went wrong cannot be trusted.
 	ClockCorrected()
-	// SettingsLost reports that lapse's own ConfigMap has no data.
-	SettingsLost()
+	// Republish reports that lapse's own ConfigMap has no data, or that the rights have changed.
+	Republish()
 }
 
 // Config is what a Cluster needs.
@@ -79,6 +79,7 @@ type Cluster struct {
 	lookups     *lookups
 	notices     *notices
 	skew        *skew
+	speaksFor   Granted // nil but in a survey
 
 	layout       atomic.Pointer[layout]
 	term         atomic.Pointer[term]

@@ -127,7 +127,7 @@ type expiryConsumer struct {
 
 func (e *expiryConsumer) inScope(record *decide.Record) bool {
 	scope := &e.watcher.cluster.config.Scope
-	return scope.hasNamespaceOf(record.Key()) && scope.Shard.Has(record.Key())
+	return scope.HasNamespaceOf(record.Key()) && scope.Shard.Has(record.Key())
 }
 
 func (e *expiryConsumer) admits(record *decide.Record) bool {

@@ -140,6 +140,8 @@ func (l *lookups) get(ctx context.Context, query decide.Query) ([]byte, error) {
 		return nil, errors.New(`the cluster does not serve it in that version: take the NAME and APIVERSION from "kubectl api-resources"`)
 	case query.Namespace != "" && !resource.Namespaced:
 		return nil, errors.New("it is cluster-scoped, and the lookup is within a namespace")
+	case query.Name == "" && l.cluster.denies(verbList, area{resource, query.Namespace}), query.Name != "" && l.cluster.denies(verbGet, area{resource, query.Namespace}):
+		return nil, explainLookup(query, apierrors.NewForbidden(query.GroupResource(), query.Name, nil))
 	case l.bucket.Wait(ctx) != nil:
 		return nil, errMayPass
 	}

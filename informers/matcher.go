@@ -64,7 +64,7 @@ func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide
 }
 
 func (m *matcher) admits(record *decide.Record) bool {
-	return record.FromPolicies() && m.cluster.config.Scope.hasNamespaceOf(record.Key())
+	return record.FromPolicies() && m.cluster.config.Scope.HasNamespaceOf(record.Key())
 }
 
 // change runs edit under the lock, unless the matcher has been replaced, and then reports the keys that it returns.

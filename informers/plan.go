@@ -22,6 +22,14 @@ type View struct {
 	Term func(policy *decide.Record) int64
 }
 
+func (s Scope) view(served *catalog, granted func(area) verbs) View {
+	return View{
+		Resources: served.expirableResources(),
+		Missing:   func(rule *decide.Rule) decide.Rights { return s.missingRights(rule, verbsFor(rule), granted) },
+		MayWatch:  func(rule *decide.Rule) bool { return s.missingRights(rule, verbWatch, granted) == nil },
+	}
+}
+
 // plan is the work of one watch on behalf of policies. All rules on an area share it. It is immutable.
 type plan struct {
 	rules []*decide.Rule
@@ -103,17 +111,10 @@ func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decid
 // placeRules has the policies turned into rules, and adds to the next layout the watches that these need.
 // A watch whose rules are unchanged goes on; any other lists again, to evaluate the new ones.
 func (c *Cluster) placeRules(previous, next *layout) {
-	granted := func(where area) verbs { return next.grants[where].verbs }
 	next.countExceptions()
-	terms := next.policyTerms()
-	rules := c.config.Rules(next.policies(), View{
-		Resources: next.catalog.expirableResources(),
-		Missing: func(rule *decide.Rule) decide.Rights {
-			return c.config.Scope.missingRights(rule, verbsFor(rule), granted)
-		},
-		MayWatch: func(rule *decide.Rule) bool { return c.config.Scope.missingRights(rule, verbWatch, granted) == nil },
-		Term:     func(policy *decide.Record) int64 { return terms[next.watcherOf(policy)] },
-	})
+	terms, view := next.policyTerms(), c.config.Scope.view(next.catalog, func(where area) verbs { return next.grants[where].verbs })
+	view.Term = func(policy *decide.Record) int64 { return terms[next.watcherOf(policy)] }
+	rules := c.config.Rules(next.policies(), view)
 	next.rules, next.matchers, next.scanners = map[*decide.Rule]*placement{}, map[area]*matcher{}, map[area][]*scanner{}
 	byArea := map[area][]*decide.Rule{}
 	for _, rule := range rules {

@@ -18,8 +18,11 @@ type policyConsumer struct {
 }
 
 func (p policyConsumer) admits(record *decide.Record) bool {
-	key, scope := record.Key(), p.watcher.cluster.config.Scope
-	return kyverno.IsExceptions(key.Resource.GroupResource()) || (!key.Resource.Namespaced || scope.hasNamespaceOf(key)) && scope.Shard.Has(key)
+	return p.watcher.cluster.config.Scope.hasPolicy(record.Key())
+}
+
+func (s Scope) hasPolicy(key decide.Key) bool {
+	return kyverno.IsExceptions(key.Resource.GroupResource()) || (!key.Resource.Namespaced || s.HasNamespaceOf(key)) && s.Shard.Has(key)
 }
 
 func (p policyConsumer) put(previous, _, current *decide.Record) {

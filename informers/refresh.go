@@ -236,6 +236,7 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 		!maps.Equal(previous.catalog.failedGroups, next.catalog.failedGroups) {
 		c.reportRights(previous, next)
 		c.config.Sink.Reconsider(decide.Forbidden, "")
+		c.config.Sink.Republish()
 		c.statusDirty.send()
 	}
 	c.protections.owners.retry.send()

@@ -125,7 +125,7 @@ func (s *scanner) absorbTicksLocked() (renewed []decide.Key) {
 // take evaluates an object as part of the latest run, and returns its record or nil.
 func (s *scanner) take(read item, source *lookupSource) (record *decide.Record) {
 	key := s.cluster.config.Guards.Record(s.resource, read.meta).Key()
-	if read.meta.DeletionTimestamp == nil && s.cluster.config.Scope.hasNamespaceOf(key) {
+	if read.meta.DeletionTimestamp == nil && s.cluster.config.Scope.HasNamespaceOf(key) {
 		record = s.cluster.evaluate(s.resource, read, []*decide.Rule{s.rule}, source)
 	}
 	s.change(func() []decide.Key {

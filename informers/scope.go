@@ -40,7 +40,8 @@ func (s Scope) HasResource(resource *decide.Resource) bool {
 		(len(s.Namespaces) == 0 || resource.Namespaced || resource.IsNamespaces())
 }
 
-func (s Scope) hasNamespaceOf(key decide.Key) bool {
+// HasNamespaceOf is HasNamespace for an object's namespace or, for a Namespace, its name.
+func (s Scope) HasNamespaceOf(key decide.Key) bool {
 	if key.Resource.IsNamespaces() {
 		return s.HasNamespace(key.Name())
 	}

@@ -31,7 +31,7 @@ func (s *stopConsumer) listed() {
 		c.config.Sink.Reconsider(decide.Paused, "")
 	}
 	if record == nil || record.Body()["data"] == nil {
-		c.config.Sink.SettingsLost()
+		c.config.Sink.Republish()
 	}
 }
 

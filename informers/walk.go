@@ -137,10 +137,10 @@ func (o *owners) read(ctx context.Context, link *owner) (parents []metav1.OwnerR
 	}
 	object, err := o.cluster.source(area{resource, namespace}, false).get(ctx, link.name)
 	switch {
+	case apierrors.IsForbidden(err) || o.cluster.denies(verbGet, area{resource, namespace}):
+		return nil, fmt.Sprintf("cannot get %s: grant get %s", area{resource, namespace}, grantAdvice)
 	case apierrors.IsNotFound(err) || err == nil && object.meta.UID != link.uid:
 		return nil, ""
-	case apierrors.IsForbidden(err):
-		return nil, fmt.Sprintf("cannot get %s: grant get %s", area{resource, namespace}, grantAdvice)
 	case err != nil:
 		o.retry.send()
 		return nil, fmt.Sprintf("cannot get %s: %v", area{resource, namespace}, err)

@@ -37,6 +37,7 @@ type Metrics struct {
 	Uncovered     *prometheus.GaugeVec
 	Unlisted      prometheus.Gauge
 	Events        *prometheus.CounterVec
+	Notifications *prometheus.CounterVec
 }
 
 // New registers the collectors.
@@ -80,5 +81,6 @@ func New(registry prometheus.Registerer) *Metrics {
 		Uncovered:     gauge("lapse_resource_uncovered", "1 for a resource or API group that lapse should cover and cannot.", "resource", "reason"),
 		Unlisted:      gauge("lapse_resources_unlisted", "Resources that lapse has no right to list.").WithLabelValues(),
 		Events:        counter("lapse_events_total", "Kubernetes Events, by what became of them.", "outcome"),
+		Notifications: counter("lapse_notifications_total", "Events for --notify-url, by what became of them.", "outcome"),
 	}
 }

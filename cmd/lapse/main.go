@@ -3,10 +3,11 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
+
+	_ "golang.org/x/crypto/x509roots/fallback" // the image has no certificates, and buckets and webhooks need them
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/cli"
 )
@@ -14,8 +15,5 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := cli.New().ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "lapse:", err)
-		os.Exit(1)
-	}
+	os.Exit(cli.Main(ctx, os.Args))
 }

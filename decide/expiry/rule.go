@@ -54,7 +54,7 @@ func resolve(name decide.ResourceName, served []*decide.Resource) (*decide.Resou
 }
 
 func notServed(name decide.ResourceName) error {
-	return fmt.Errorf("the cluster serves no %q that can be listed, watched and deleted: take the NAME or KIND from \"kubectl api-resources\"", name)
+	return fmt.Errorf("%w %q that can be listed, watched and deleted: take the NAME or KIND from \"kubectl api-resources\"", decide.ErrNotServed, name)
 }
 
 func (p *Policy) admit(resource *decide.Resource) error {

@@ -89,7 +89,7 @@ func (p *cleanup) evaluate(l *look) (decide.Outcome, error) {
 	if !p.match.holds(l) || p.exclude.holds(l) {
 		return decide.Outcome{Reason: decide.NotMatched}, nil
 	}
-	variables := &variables{look: l, entries: p.context}
+	variables := &variables{look: l, entries: p.context, loaded: l.object.KyvernoRun}
 	for _, each := range p.all {
 		if holds, err := each.holds(variables); !holds {
 			return decide.Outcome{Reason: decide.ConditionFalse, Detail: each.name + " is false"}, err

@@ -124,7 +124,9 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 		filter, e.value = spec.Variable.filterSpec, parse(spec.Variable.Value)
 	} else {
 		// From here on, an empty segment can only come from a {{ }}, and is refused.
-		filter, e.urlPath = spec.APICall.filterSpec, parse(strings.Replace(strings.TrimSuffix(strings.TrimSpace(spec.APICall.URLPath), "/"), "/?", "?", 1))
+		urlPath := strings.Replace(strings.TrimSuffix(strings.TrimSpace(spec.APICall.URLPath), "/"), "/?", "?", 1)
+		filter, e.urlPath = spec.APICall.filterSpec, parse(urlPath)
+		c.noteURLPath(urlPath)
 	}
 	if e.fallback = parse(filter.Default); err == nil && filter.JMESPath != "" {
 		e.filter, err = template.ParsePath(filter.JMESPath)

@@ -100,7 +100,7 @@ func (p *deleting) resolve(b *binding, served []*decide.Resource) error {
 				}
 			}
 			if !found {
-				b.skip("the cluster serves no %.100q with apiGroups %.100q and apiVersions %.100q (Kyverno does not expand *)", name, rule.APIGroups, rule.APIVersions)
+				b.skip("%w %.100q with apiGroups %.100q and apiVersions %.100q (Kyverno does not expand *)", decide.ErrNotServed, name, rule.APIGroups, rule.APIVersions)
 			}
 		}
 	}

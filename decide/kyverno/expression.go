@@ -92,6 +92,7 @@ func (c *common) compileExpression(env *cel.Env, role string, spec expressionSpe
 		}
 	}
 	c.noteSecretFields([]string{spec.Expression})
+	c.noteCELLookups(spec.Expression)
 	if e.program, err = env.Program(checked); err != nil {
 		return nil, nil, fmt.Errorf("%s does not compile: %w", e.name, err)
 	}

@@ -71,7 +71,7 @@ func (k kindSelector) resolve(served []*decide.Resource) (*decide.Resource, erro
 	}
 	switch len(found) {
 	case 0:
-		return nil, fmt.Errorf(`the cluster serves no kind %.100q that can be listed and deleted: write Kind or group/version/Kind as in "kubectl api-resources", with no wildcard`, k.text)
+		return nil, fmt.Errorf(`%w kind %.100q that can be listed and deleted: write Kind or group/version/Kind as in "kubectl api-resources", with no wildcard`, decide.ErrNotServed, k.text)
 	case 1:
 		return found[0], nil
 	default:

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -102,4 +104,36 @@ func withParameters(query decide.Query, encoded string) (decide.Query, error) {
 		return query, errors.New("lapse does not support parameters in a urlPath other than labelSelector, fieldSelector and limit")
 	}
 	return query, nil
+}
+
+var (
+	insertion = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	// celLookup finds each call, and its first two arguments if they are plain text.
+	celLookup = regexp.MustCompile(`\bresource\s*\.\s*(?i:(get|list))\s*\(\s*(?:["']([\w./-]+)["']\s*,\s*["']([\w/-]+)["']\s*[,)])?`)
+)
+
+// noteURLPath records the lookup of an apiCall, unless the object chooses its resource.
+func (c *common) noteURLPath(text string) {
+	const inserted = "INSERTED"
+	query, err := parseURLPath(insertion.ReplaceAllString(text, inserted))
+	if err != nil || strings.Contains(query.Group+query.Resource, inserted) {
+		c.otherLookups = true
+	} else {
+		c.lookups = append(c.lookups, query)
+	}
+}
+
+func (c *common) noteCELLookups(expression string) {
+	for _, call := range celLookup.FindAllStringSubmatch(expression, -1) {
+		version, err := schema.ParseGroupVersion(call[2])
+		query := decide.Query{GroupVersionResource: version.WithResource(call[3])}
+		if strings.EqualFold(call[1], "get") {
+			query.Name = "any"
+		}
+		if err != nil || call[3] == "" {
+			c.otherLookups = true
+		} else {
+			c.lookups = append(c.lookups, query)
+		}
+	}
 }

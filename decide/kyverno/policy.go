@@ -62,6 +62,10 @@ type common struct {
 	inadmissible error
 
 	hasConditions, readsBody, readsClock, looksUp bool
+	// lookups are those that the policy's text shows, with no more than their resource and whether they name an object.
+	// otherLookups is set if it may make more.
+	lookups      []decide.Query
+	otherLookups bool
 	// wholeNamespace is set if an expression may read more of the Namespace than lapse keeps.
 	wholeNamespace bool
 	// secretField is a field beyond a Secret's metadata that an expression may read of something other than its object.
@@ -108,6 +112,9 @@ func (p *Policy) Namespaces() []string {
 	return p.namespaces
 }
 
+// Lookups returns what the policy reads of other objects, and whether its text shows all of that.
+func (p *Policy) Lookups() (queries []decide.Query, complete bool) { return p.lookups, !p.otherLookups }
+
 // Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	b := binding{versions: map[*decide.Resource]string{}}
@@ -115,7 +122,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		return nil, err
 	}
 	if len(b.resources) == 0 {
-		return nil, errors.New(cmp.Or(strings.Join(b.skipped, "; "), "the policy names no kind or resource") + ", so it would never delete anything")
+		return nil, emptyError{b}
 	}
 	rule := &decide.Rule{
 		Kyverno: true, Evaluate: p.outcome, Resources: b.resources, Namespace: p.namespace, Selector: p.selector, ReadsBody: p.readsBody,
@@ -135,7 +142,17 @@ type binding struct {
 	resources []*decide.Resource
 	versions  map[*decide.Resource]string
 	skipped   []string
+	unserved  bool
 }
+
+// emptyError is that of a binding with no resource.
+type emptyError struct{ binding }
+
+func (e emptyError) Error() string {
+	return cmp.Or(strings.Join(e.skipped, "; "), "the policy names no kind or resource") + ", so it would never delete anything"
+}
+
+func (e emptyError) Is(target error) bool { return e.unserved && target == decide.ErrNotServed }
 
 // add reads a resource in one version: the preferred if the policy names that, and else the first that it names.
 func (b *binding) add(resource *decide.Resource, version string) {
@@ -148,8 +165,8 @@ func (b *binding) add(resource *decide.Resource, version string) {
 }
 
 func (b *binding) skip(format string, values ...any) {
-	if reason := fmt.Sprintf(format, values...); !slices.Contains(b.skipped, reason) {
-		b.skipped = append(b.skipped, reason)
+	if reason := fmt.Errorf(format, values...); !slices.Contains(b.skipped, reason.Error()) {
+		b.skipped, b.unserved = append(b.skipped, reason.Error()), b.unserved || errors.Is(reason, decide.ErrNotServed)
 	}
 }
 

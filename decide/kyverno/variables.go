@@ -39,7 +39,7 @@ func (v *variables) input(reads jmes.Reads, count int) (input map[string]any, er
 	input = map[string]any{requestVariable: map[string]any{"namespace": v.object.Meta.Namespace}}
 	if reads.Names(targetVariable) {
 		// Operators tell an integer from a float, so it stays one on a plain path.
-		if input[targetVariable] = v.object.Content(); reads.Computes {
+		if input[targetVariable] = v.object.Content(); reads.Computes && v.object.KyvernoRun == nil {
 			if v.floats == nil {
 				v.floats = value.Floats(v.object.Content())
 			}

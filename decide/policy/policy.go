@@ -65,6 +65,14 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	return rule, err
 }
 
+// Lookups returns what the policy reads of other objects, and whether its text shows all of that.
+func (p *Policy) Lookups() (queries []decide.Query, complete bool) {
+	if compiled, ok := p.format.(*kyverno.Policy); ok {
+		return compiled.Lookups()
+	}
+	return nil, true
+}
+
 func isKyvernos(policy *decide.Record) bool { return policy.Key().Resource.Group != v1alpha1.Group }
 
 // Since returns the value for Rule.Since when lapse first meets a policy.

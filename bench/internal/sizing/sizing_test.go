@@ -72,8 +72,8 @@ func TestAFileIsReadAsPeopleSaveIt(t *testing.T) {
 		assert.Equal(t, 1, load.policies, text)
 	}
 	for text, want := range map[string]string{
-		"": "no policy", "a: [": "document 1", policies + "---\nspec: {}": "document 2: it lacks apiVersion",
-		strings.Replace(policies, "1h", "1y", 1): `the policy "old": expire.after`, strings.Repeat("#", maxFile+1): "larger than",
+		"": "no policy", "a: [": "not valid YAML", policies + "---\nspec: {}": ": it lacks apiVersion",
+		strings.Replace(policies, "1h", "1y", 1): `the policy "old": expire.after`, strings.Repeat("#", 17<<20): "larger than",
 	} {
 		require.ErrorContains(t, new(Load).AddPolicies("-", strings.NewReader(text)), want)
 	}

@@ -26,7 +26,12 @@ func (c *connection) load() (*rest.Config, error) {
 	rules.ExplicitPath = c.kubeconfig
 	rules.MigrationRules = nil // lapse does not write to the user's files
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.context}).ClientConfig()
-	files := strings.Join(rules.GetLoadingPrecedence(), ", ")
+	return checkKubeconfig(config, err, rules.GetLoadingPrecedence())
+}
+
+// checkKubeconfig takes the result of loading the files.
+func checkKubeconfig(config *rest.Config, err error, paths []string) (*rest.Config, error) {
+	files := strings.Join(paths, ", ")
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("the kubeconfig %s does not exist: give --kubeconfig the path of one", files)

@@ -2,13 +2,21 @@
 package cli
 
 import (
+	"context"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 )
 
-// New returns the root command.
-func New() *cobra.Command {
+// Main runs the command of the arguments, which begin with the program's name, and returns the exit code.
+func Main(ctx context.Context, args []string) int {
+	// client-go would report each failure again at every retry. lapse reports them itself, once.
+	klog.SetLogger(logr.Discard())
 	root := &cobra.Command{
 		Use:           "lapse",
 		Short:         "lapse deletes Kubernetes objects at the moment they expire",
@@ -18,6 +26,21 @@ func New() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
-	root.AddCommand(newRunCommand(), newVersionCommand())
-	return root
+	root.AddCommand(newRunCommand(), newPlanCommand(), newExplainCommand(), newTTLCommand(), newProtectCommand(), newUnprotectCommand(),
+		newValidateCommand(), newRBACCommand(), newRestoreCommand(), newVersionCommand())
+	root.SetArgs(args[1:])
+	// kubectl finds a plugin, and its completion, by these names.
+	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
+	case "kubectl-lapse":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl lapse"}
+	case "kubectl_complete-lapse":
+		root.SetArgs(append([]string{cobra.ShellCompRequestCmd}, args[1:]...))
+	}
+	if err := root.ExecuteContext(ctx); err != nil {
+		for line := range strings.Lines("lapse: " + err.Error()) {
+			fmt.Fprintln(os.Stderr, printable(strings.TrimSuffix(line, "\n")))
+		}
+		return 1
+	}
+	return 0
 }

@@ -45,6 +45,9 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if config.REST, err = flags.load(); err != nil {
 		return err
 	}
+	if err := flags.safety.fill(command.Context(), &config, command.Flags()); err != nil {
+		return err
+	}
 	memoryLimit := tuneMemory(config.Log)
 	config.Audit = command.OutOrStdout()
 	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {

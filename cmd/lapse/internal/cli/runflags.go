@@ -25,6 +25,7 @@ const (
 type runFlags struct {
 	connection
 	settings settings
+	safety   safetyNet
 	plain    engine.Config
 
 	leaderElect                               bool
@@ -45,6 +46,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	})
 	f.addFlags(flags)
 	f.settings.addFlags(flags)
+	f.safety.addFlags(flags)
 	flags.DurationVar(&f.plain.MaxClockSkew, "max-clock-skew", time.Second, "pause while the local clock is further ahead of the API server's than this")
 	flags.IntVar(&f.plain.LoopRounds, "loop-rounds", 5, "back off after deleting an object and its replacements this often in a row, or 0 for never")
 
@@ -90,7 +92,7 @@ func (f *runFlags) config(flags *pflag.FlagSet) (engine.Config, error) {
 	}
 	// A dry run by hand must not pass its settings off as those of the install.
 	if home != "" && (!config.DryRun || f.leaderElect) {
-		config.Settings, err = f.settings.data()
+		config.Settings, err = f.settings.publisher()
 	}
 	return config, cmp.Or(err,
 		check(f.leaderElect || !flags.Changed("leader-election-namespace") && !flags.Changed("leader-election-id"),

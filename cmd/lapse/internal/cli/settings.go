@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"os"
 	"strconv"
@@ -20,13 +19,7 @@ import (
 	"github.com/kube-lapse/lapse/informers"
 )
 
-const (
-	// ownName is that of the ConfigMap in lapse's own namespace.
-	ownName = "lapse"
-	// settingsKey holds the settings there. A change that an older reader would misread needs a new key.
-	settingsKey = "settings.v1.json"
-	maxShards   = 1024
-)
+const maxShards = 1024
 
 // settings are the flags that decide what may be deleted, as they were typed. A running lapse publishes them.
 type settings struct {
@@ -84,12 +77,6 @@ func (s *settings) fill(config *engine.Config, home string) error {
 		parseEach("--protect-resources", s.ProtectResources, decide.ParseResourceName, &config.Guards.Resources),
 		parseEach("--protect-owners", s.ProtectOwners, decide.ParseResourceName, &config.Guards.Owners),
 	)
-}
-
-// data returns the settings as the ConfigMap holds them.
-func (s *settings) data() (map[string]string, error) {
-	encoded, err := json.MarshalIndent(s, "", "  ")
-	return map[string]string{settingsKey: string(encoded)}, err
 }
 
 // podNamespace returns lapse's own namespace, or nothing outside a Pod.

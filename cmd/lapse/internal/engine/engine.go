@@ -19,6 +19,7 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter"
+	"github.com/kube-lapse/lapse/deleter/notify"
 	"github.com/kube-lapse/lapse/informers"
 	"github.com/kube-lapse/lapse/metrics"
 	"github.com/kube-lapse/lapse/scheduler"
@@ -39,7 +40,11 @@ type Config struct {
 	DiscoveryInterval time.Duration
 	// Own names lapse's own ConfigMap, which has the emergency stop and is given Settings. It may be empty.
 	Own      types.NamespacedName
-	Settings map[string]string
+	Settings func(informers.Granted) map[string]string
+	// WarnBefore, Archiving and NotifyURL are each off if zero.
+	WarnBefore time.Duration
+	Archiving  deleter.Archiving
+	NotifyURL  string
 	// Lease names that of the election. It is empty if there is none.
 	Lease types.NamespacedName
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
@@ -71,7 +76,8 @@ type Engine struct {
 	scheduler *scheduler.Scheduler
 	deleter   *deleter.Deleter
 	policies  *policySet
-	webhook   *webhook.Server // nil without a listener
+	notifier  *notify.Notifier // nil without a URL
+	webhook   *webhook.Server  // nil without a listener
 }
 
 // New builds the controller. It does not contact the API server.
@@ -105,10 +111,18 @@ func New(config Config) (*Engine, error) {
 			return nil, err
 		}
 	}
+	var settings func() map[string]string
+	if config.Settings != nil {
+		settings = func() map[string]string { return config.Settings(e.cluster.Granted()) }
+	}
+	if config.NotifyURL != "" {
+		e.notifier = notify.New(notify.Config{URL: config.NotifyURL, Clock: realClock, Outcomes: measures.Notifications, Log: config.Log})
+	}
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: config.REST, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
 		StuckAfter: config.StuckAfter, LoopRounds: config.LoopRounds, ReadOnly: config.DryRun,
-		Own: config.Own, Settings: config.Settings, Term: e.terms.current.Load,
+		Own: config.Own, Settings: settings, Term: e.terms.current.Load,
+		WarnBefore: config.WarnBefore, Archiving: config.Archiving, Notifier: e.notifier,
 		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
 		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,
 	})
@@ -129,7 +143,18 @@ func New(config Config) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return e.cluster.Run(ctx) })
-	group.Go(func() error { return e.act(ctx) })
+	// The notifier ends last, to tell of the last deletions.
+	notifying, acted := context.WithCancel(context.WithoutCancel(ctx))
+	group.Go(func() error {
+		defer acted()
+		return e.act(ctx)
+	})
+	if e.notifier != nil {
+		group.Go(func() error {
+			e.notifier.Run(notifying)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		e.deleter.WriteEvents(ctx)
 		return nil

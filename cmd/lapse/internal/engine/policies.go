@@ -1,8 +1,7 @@
 package engine
 
 import (
-	"errors"
-	"fmt"
+	"cmp"
 	"log/slog"
 	"slices"
 	"sync"
@@ -65,14 +64,16 @@ func (s *policySet) update(records []*decide.Record, view informers.View) (rules
 // review gives the policy a rule, the one it had if that still fits, or the reason why it has none.
 func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, view informers.View) *knownPolicy {
 	before := s.known[record.UID()]
-	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: record.Key().Resource.Kind + "/" + record.Key().Path, Term: view.Term(record)}, exceptions: exceptions}
+	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: RuleName(record), Term: view.Term(record)}, exceptions: exceptions}
 	unchanged := before != nil && record.SamePolicy(before.Record) && slices.EqualFunc(exceptions, before.exceptions, (*decide.Record).SamePolicy)
 	if unchanged {
 		next.compiled, next.invalid = before.compiled, before.invalid
 	} else {
 		next.compiled, next.invalid = policy.Compile(record.Body(), exceptions)
 	}
-	switch rule, reason, err := s.bind(next, view); {
+	var unreadable error
+	next.Stored, unreadable = policy.Status(record)
+	switch rule, reason, err := s.config.Bind(record, next.compiled, cmp.Or(unreadable, next.invalid), view); {
 	case err != nil:
 		next.Reason, next.Detail = reason, err.Error()
 	case rule.Schedule != nil && next.Term != s.terms.current.Load():
@@ -81,11 +82,7 @@ func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, v
 	case unchanged && before.Rule != nil && readsAlike(before.Rule, rule) && (rule.Schedule == nil || before.Term == next.Term):
 		next.Rule = before.Rule
 	default:
-		rule.Name, rule.Policy, rule.Since = next.Name, record, s.since(before, next)
-		if rule.Limits.MaxDeletes == 0 && s.config.MaxDeletes > 0 {
-			rule.Limits.MaxDeletes, rule.Limits.Per = s.config.MaxDeletes, s.config.MaxDeletesPer
-		}
-		next.Rule = rule
+		next.Rule, rule.Since = rule, s.since(before, next)
 	}
 	if !unchanged || next.Rule != before.Rule || next.Detail != before.Detail {
 		s.report(next.Policy)
@@ -110,31 +107,6 @@ func (s *policySet) since(before, next *knownPolicy) time.Time {
 		}
 	}
 	return now
-}
-
-func (s *policySet) bind(known *knownPolicy, view informers.View) (rule *decide.Rule, reason decide.Reason, err error) {
-	known.Stored, err = policy.Status(known.Record)
-	switch deletion, _ := known.Record.Deletion(); {
-	case err != nil:
-		return nil, decide.InvalidPolicy, err
-	case known.invalid != nil:
-		return nil, decide.InvalidPolicy, known.invalid
-	case !deletion.IsZero():
-		return nil, decide.Terminating, errors.New("the policy is being deleted")
-	case known.compiled.Suspended:
-		return nil, decide.Suspended, errors.New("the policy is suspended")
-	}
-	if rule, err = known.compiled.Rule(view.Resources); err != nil {
-		return nil, decide.InvalidPolicy, err
-	}
-	if err := s.config.Scope.Admit(rule); err != nil {
-		return nil, decide.Forbidden, err
-	}
-	if missing := view.Missing(rule); missing != nil {
-		return nil, decide.Forbidden, fmt.Errorf("lapse cannot %s: grant that with a ClusterRole labelled %s=true", missing, decide.AggregationLabel)
-	}
-	rule.Scans = rule.Scans || !view.MayWatch(rule)
-	return rule, "", nil
 }
 
 func (s *policySet) report(state deleter.Policy) {

@@ -39,10 +39,10 @@ func (s *sink) reschedule(key decide.Key) {
 	if !due(deadline, now) {
 		s.deleter.Forget(key)
 	}
-	if deadline.IsZero() {
+	if at := s.deleter.WakeAt(key, deadline, now); at.IsZero() {
 		s.scheduler.Cancel(key)
 	} else {
-		s.scheduler.Set(key, deadline)
+		s.scheduler.Set(key, at)
 	}
 }
 
@@ -54,7 +54,9 @@ func (s *sink) deadline(key decide.Key, now time.Time) time.Time {
 func due(deadline, now time.Time) bool { return !deadline.IsZero() && !deadline.After(now) }
 
 func (s *sink) Sweep() {
-	s.scheduler.CancelFunc(func(key decide.Key) bool { return !s.policies.isTick(key) && s.deadline(key, s.clock.Now()).IsZero() })
+	gone := func(key decide.Key) bool { return !s.policies.isTick(key) && s.deadline(key, s.clock.Now()).IsZero() }
+	s.scheduler.CancelFunc(gone)
+	s.deleter.ForgetWarnings(gone)
 	// What is held may have been waiting under a rule that is gone, with another rule due behind it.
 	var held []decide.Key
 	s.deleter.ForgetFunc(func(key decide.Key) bool {
@@ -77,4 +79,4 @@ func (s *sink) Reconsider(reason decide.Reason, namespace string) {
 // ClockCorrected has the schedules start over from the stored status, since ticks and scans went by the wrong clock.
 func (s *sink) ClockCorrected() { s.beginTerm(false) }
 
-func (s *sink) SettingsLost() { s.deleter.Republish() }
+func (s *sink) Republish() { s.deleter.Republish() }

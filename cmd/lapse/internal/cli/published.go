@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers"
+)
+
+const (
+	// ownName is that of the ConfigMap in lapse's own namespace.
+	ownName = "lapse"
+	// These keys hold the settings and the rights there. A change that an older reader would misread needs a new key.
+	settingsKey = "settings.v1.json"
+	rightsKey   = "rights.v1.json"
+	// maxRights leaves the settings room within a ConfigMap's megabyte.
+	maxRights      = 900_000
+	connectTimeout = 15 * time.Second
+)
+
+// publisher returns the function that gives the ConfigMap's data.
+func (s *settings) publisher() (func(informers.Granted) map[string]string, error) {
+	encoded, err := json.MarshalIndent(s, "", "  ")
+	return func(granted informers.Granted) map[string]string {
+		data := map[string]string{settingsKey: string(encoded)}
+		if rights, err := json.Marshal(granted); err == nil && len(rights) <= maxRights {
+			data[rightsKey] = string(rights)
+		}
+		return data
+	}, err
+}
+
+// defaultController is a lapse with no flags and every right.
+func defaultController(home string) (controller preview.Controller, err error) {
+	var defaults settings
+	defaults.addFlags(pflag.NewFlagSet("defaults", pflag.ContinueOnError))
+	err = defaults.fill(&controller.Config, home)
+	return controller, err
+}
+
+// controller reads what the running lapse has published. The notes say what is assumed in the place of what it cannot read.
+func (k *kube) controller(ctx context.Context) (controller preview.Controller, notes []string, err error) {
+	config, err := k.rest()
+	if err != nil {
+		return controller, nil, err
+	}
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return controller, nil, err
+	}
+	home, err := parseNamespace(k.home)
+	if err != nil {
+		return controller, nil, fmt.Errorf("--lapse-namespace is %q: give the name of one namespace", k.home)
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	own, err := client.ConfigMaps(home).Get(ctx, ownName, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err):
+		err, home = errors.New("there is none; if lapse runs in another namespace, name that with --lapse-namespace"), ""
+	case apierrors.IsForbidden(err):
+		err = errors.New("you may not get it")
+	case apierrors.IsUnauthorized(err):
+		return controller, nil, fmt.Errorf("the API server at %s rejects your credentials: log in again", config.Host)
+	case err != nil:
+		return controller, nil, fmt.Errorf("cannot reach the API server at %s: %w", config.Host, err)
+	default:
+		controller, err = readPublished(own)
+	}
+	if err != nil {
+		notes = append(notes, fmt.Sprintf("lapse's settings cannot be read from the ConfigMap %s/%s (%v), so the verdicts assume its defaults and every right", k.home, ownName, err))
+		controller, err = defaultController(home)
+	} else if controller.Granted == nil {
+		notes = append(notes, "lapse has not published its rights, so the verdicts assume every right")
+	}
+	if controller.REST = config; own != nil && decide.PolicyRecord(&decide.Resource{}, &own.ObjectMeta, nil).Pauses() {
+		controller.Halt = decide.Veto{Reason: decide.Paused, Detail: fmt.Sprintf("the ConfigMap %s/%s has %s", home, ownName, decide.PausedAnnotation)}
+	}
+	return controller, notes, err
+}
+
+func readPublished(own *corev1.ConfigMap) (controller preview.Controller, err error) {
+	var published settings
+	if own.Data[settingsKey] == "" {
+		return controller, errors.New("no running lapse has written them there")
+	} else if err := json.Unmarshal([]byte(own.Data[settingsKey]), &published); err != nil {
+		return controller, err
+	} else if json.Unmarshal([]byte(own.Data[rightsKey]), &controller.Granted) != nil {
+		controller.Granted = nil
+	}
+	err = published.fill(&controller.Config, own.Namespace)
+	return controller, err
+}
+
+// haltNotes is for the commands that pass over what keeps every object.
+func haltNotes(controller preview.Controller) (notes []string) {
+	if controller.Halt.Reason != "" {
+		notes = append(notes, "the emergency stop is on, so nothing goes until it ends: "+controller.Halt.Detail)
+	}
+	if controller.DryRun {
+		notes = append(notes, "lapse runs with --dry-run, so nothing goes until that ends")
+	}
+	return notes
+}

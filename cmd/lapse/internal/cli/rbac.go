@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
+	"github.com/kube-lapse/lapse/decide"
+)
+
+type rbacCommand struct {
+	*cobra.Command
+	kube   *kube
+	format *format
+	paths  *[]string
+	name   string
+
+	verbs map[schema.GroupResource]sets.Set[string]
+	parts []string // of the role's name
+	notes []string
+}
+
+func newRBACCommand() *cobra.Command {
+	c := &rbacCommand{verbs: map[schema.GroupResource]sets.Set[string]{}, Command: &cobra.Command{
+		Use:   "rbac (-f FILE | KIND...)",
+		Short: "Print the smallest ClusterRole that lets lapse run policies or expire resources",
+		Long: `Print the smallest ClusterRole that lets lapse run the policies, or serve the TTL label on the resources.
+It applies to lapse by aggregation, with no binding. A cluster is needed only for custom resources whose CRD is not given.`,
+		Example: `  lapse rbac jobs configmaps | kubectl apply -f -
+  lapse rbac -f policy.yaml`,
+	}}
+	c.kube, c.format, c.paths = newKube(c.Command), addFormat(c.Command, "json", "yaml"), addFiles(c.Command, "policies")
+	c.Flags().StringVar(&c.name, "name", "", "the role's name (default: one made from the policies and resources)")
+	c.ValidArgsFunction = c.kube.completeResources
+	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }
+	return c.Command
+}
+
+func (c *rbacCommand) run(args []string) error {
+	if c.Flags().Changed("filename") {
+		if err := c.addPolicies(); err != nil {
+			return err
+		}
+	}
+	for _, text := range splitKinds(args) {
+		resource, err := c.kube.resolve(c.Context(), text)
+		if err != nil {
+			return err
+		}
+		c.grant(resource.GroupResource(), "get", "list", "watch", "delete")
+		c.parts = append(c.parts, "for-"+resource.String())
+	}
+	if len(c.verbs) == 0 {
+		return errors.New("name resources, as in jobs configmaps, or give -f a policy")
+	} else if problems := rest.IsValidPathSegmentName(c.name); len(problems) > 0 {
+		return fmt.Errorf("--name is %q: it %s", c.name, problems[0])
+	}
+	if c.verbs[schema.GroupResource{Resource: "namespaces"}].Has("delete") {
+		c.notes = append(c.notes, "a protected object keeps its Namespace only if lapse may list its resource, which this role does not see to: the chart's presets.namespaces does")
+	}
+	printNotes(c.Command, c.notes)
+	c.format.name = cmp.Or(c.format.name, "yaml")
+	return printValue(c.OutOrStdout(), c.format, c.role())
+}
+
+func (c *rbacCommand) grant(resource schema.GroupResource, verbs ...string) {
+	c.verbs[resource] = sets.New(verbs...).Union(c.verbs[resource])
+}
+
+func (c *rbacCommand) addPolicies() error {
+	files, drafts, err := readDrafts(c.Command, *c.paths, c.kube.contextNamespace(), time.Now())
+	if err != nil {
+		return err
+	}
+	drafts = slices.DeleteFunc(drafts, func(draft offline.Draft) bool { return draft.Policy == nil })
+	served, unserved := c.served(files, drafts)
+	for _, draft := range drafts {
+		rule := files.Bind(draft, served, offline.Error)
+		if rule == nil {
+			continue
+		}
+		c.parts = append(c.parts, "policy-"+strings.ReplaceAll(draft.Record.Key().Path, "/", "."))
+		for _, resource := range rule.Resources {
+			// Kyverno's formats do without get. Without watch they would list at every tick.
+			if c.grant(resource.GroupResource(), "list", "watch", "delete"); !rule.Kyverno {
+				c.grant(resource.GroupResource(), "get")
+			}
+		}
+		c.addLookups(draft)
+	}
+	if err = reportFindings(c.Command, files); unserved != nil {
+		printNotes(c.Command, []string{"only Kubernetes' own resources and the CRDs of -f are known, as " + unserved.Error()})
+	}
+	return err
+}
+
+// served asks the cluster only if a policy names what is not known without it. The error is that of asking.
+func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*decide.Resource, error) {
+	known := offline.Resources(files.Objects)
+	if !slices.ContainsFunc(drafts, func(draft offline.Draft) bool {
+		rule, err := draft.Policy.Rule(known)
+		return errors.Is(err, decide.ErrNotServed) || err == nil && len(rule.Notes) > 0
+	}) {
+		return known, nil
+	}
+	served, err := c.kube.discover(c.Context())
+	for _, resource := range known {
+		if !slices.ContainsFunc(served, func(other *decide.Resource) bool { return other.GroupResource() == resource.GroupResource() }) {
+			served = append(served, resource)
+		}
+	}
+	return served, err
+}
+
+func (c *rbacCommand) addLookups(draft offline.Draft) {
+	lookups, complete := draft.Policy.Lookups()
+	for _, query := range lookups {
+		resource, verb := query.GroupResource(), "list"
+		if query.Name != "" {
+			resource.Resource, verb = strings.TrimSuffix(resource.Resource+"/"+query.Subresource, "/"), "get"
+		}
+		c.grant(resource, verb)
+	}
+	if !complete {
+		c.notes = append(c.notes, fmt.Sprintf("%s looks up resources that its text does not name: add get or list on those", draft.Record.Key().Name()))
+	}
+}
+
+// role has one rule for the resources of a group that need the same verbs.
+func (c *rbacCommand) role() rbacv1.ClusterRole {
+	slices.Sort(c.parts)
+	name := fmt.Sprintf("lapse:%.200s", strings.ReplaceAll(strings.Join(slices.Compact(c.parts), "+"), "+for-", "-"))
+	role := rbacv1.ClusterRole{
+		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
+		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(c.name, name), Labels: map[string]string{decide.AggregationLabel: "true"}},
+	}
+	for _, resource := range slices.SortedFunc(maps.Keys(c.verbs), func(a, b schema.GroupResource) int {
+		return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Resource, b.Resource))
+	}) {
+		verbs := slices.DeleteFunc([]string{"get", "list", "watch", "delete"}, func(verb string) bool { return !c.verbs[resource].Has(verb) })
+		i := slices.IndexFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
+			return rule.APIGroups[0] == resource.Group && slices.Equal(rule.Verbs, verbs)
+		})
+		if i < 0 {
+			i, role.Rules = len(role.Rules), append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Verbs: verbs})
+		}
+		role.Rules[i].Resources = append(role.Rules[i].Resources, resource.Resource)
+	}
+	return role
+}

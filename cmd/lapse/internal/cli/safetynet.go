@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/archive"
+)
+
+// notifyVariable keeps the address, which is a secret, out of the arguments.
+const notifyVariable = "LAPSE_NOTIFY_URL"
+
+// safetyNet holds the flags of "lapse run" that let people see a deletion coming and take it back.
+type safetyNet struct {
+	warnBefore, notifyURL, archive, retention string
+	secrets                                   bool
+}
+
+func (s *safetyNet) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.warnBefore, "warn-before", "0", "warn this long before each deletion, as in 1h or 2d, or 0 for never")
+	flags.StringVar(&s.notifyURL, "notify-url", "", "post warnings, deletions and tripped breakers to this webhook (default: $"+notifyVariable+")")
+	flags.StringVar(&s.archive, "archive", "", "store each object in this folder or s3://bucket/prefix before deleting it")
+	flags.BoolVar(&s.secrets, "archive-secrets", false, "archive Secrets too, unencrypted")
+	flags.StringVar(&s.retention, "archive-retention", "30d", "remove the archive's entries after this long, or never")
+}
+
+func (s *safetyNet) fill(ctx context.Context, config *engine.Config, flags *pflag.FlagSet) (err error) {
+	if config.WarnBefore, err = parseSpan("--warn-before", s.warnBefore); err != nil {
+		return err
+	} else if config.WarnBefore == decide.Forever {
+		config.WarnBefore = 0
+	}
+	if config.NotifyURL = strings.TrimSpace(cmp.Or(s.notifyURL, os.Getenv(notifyVariable))); config.NotifyURL != "" {
+		if address, err := url.Parse(config.NotifyURL); err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Host == "" {
+			return errors.New("--notify-url or " + notifyVariable + " is no address: give the webhook's, which begins with https://")
+		}
+	}
+	switch config.Archiving.Retention, err = parseSpan("--archive-retention", s.retention); {
+	case err != nil:
+		return err
+	case config.Archiving.Retention == 0:
+		return fmt.Errorf("--archive-retention is %q: give a time such as 30d, or never", s.retention)
+	// An unset variable in a script must not turn the archive off.
+	case strings.TrimSpace(s.archive) == "" && (flags.Changed("archive") || s.secrets || flags.Changed("archive-retention")):
+		return errors.New("--archive is empty: give it a folder or s3://bucket/prefix, or leave out the archive's flags")
+	case s.archive == "" || config.DryRun:
+		return nil
+	}
+	config.Archiving.Secrets = s.secrets
+	config.Archiving.Archive, err = openArchive(ctx, s.archive, true)
+	return err
+}
+
+func openArchive(ctx context.Context, location string, create bool) (*archive.Archive, error) {
+	opened, err := archive.Open(ctx, location, create)
+	if err != nil {
+		return nil, fmt.Errorf("--archive cannot be opened: %w", err)
+	}
+	return opened, nil
+}
+
+// parseSpan reads a flag as the TTL label reads a duration, or never.
+func parseSpan(flag, text string) (time.Duration, error) {
+	span, err := decide.ParseDuration(strings.TrimSpace(text))
+	if err != nil {
+		return 0, fmt.Errorf("%s: %q %w", flag, text, err)
+	}
+	return span, nil
+}

@@ -1,0 +1,190 @@
+package preview
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// Explanation is one object's verdict with all that went into it.
+type Explanation struct {
+	Verdict
+	Rules  []RuleFinding  `json:"rules,omitempty"`
+	Guards []GuardFinding `json:"guards,omitempty"`
+	// Mistakes are those in the object's own labels and annotations.
+	Mistakes []string `json:"mistakes,omitempty"`
+	// Changes are what would change the verdict.
+	Changes []string `json:"changes,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+
+	// Unhalted is the verdict without the controller's dry run and emergency stop.
+	Unhalted Verdict `json:"-"`
+}
+
+// RuleFinding is what one rule makes of an object, whatever the guards say.
+type RuleFinding struct {
+	Rule     string        `json:"rule"`
+	Reason   decide.Reason `json:"reason"`
+	Deadline time.Time     `json:"deadline,omitzero"`
+	Detail   string        `json:"detail,omitempty"`
+}
+
+// GuardFinding says whether a guard keeps an object.
+type GuardFinding struct {
+	Guard  decide.Reason `json:"guard"`
+	Keeps  bool          `json:"keeps"`
+	Detail string        `json:"detail,omitempty"`
+}
+
+// inquiry is the work on one Explanation.
+type inquiry struct {
+	*Preview
+	key     decide.Key
+	amend   func(*decide.Object)
+	meta    *metav1.ObjectMeta
+	own     *decide.Record // what the object's own metadata says
+	records []*decide.Record
+	misread []*decide.Rule
+	rules   []RuleFinding
+	// stopped is the first policy that matches the object, but does not run.
+	stopped *runnable
+}
+
+// Explain reads the object. amend, unless nil, changes it before any rule sees it.
+func (p *Preview) Explain(ctx context.Context, key decide.Key, amend func(*decide.Object)) (*Explanation, error) {
+	q := &inquiry{Preview: p, key: key, amend: amend}
+	if err := q.read(ctx, nil, p.config.Now, q.askLabel); err != nil {
+		return nil, err
+	}
+	for _, policy := range p.policies {
+		if err := q.askPolicy(ctx, policy); err != nil {
+			return nil, err
+		}
+	}
+	forecast := p.decider.Forecast(q.records, p.config.Now)
+	if len(q.records) == 0 {
+		forecast = decide.Verdict{Reason: decide.NotMatched, Record: q.own}
+	}
+	e := &Explanation{Verdict: describe(forecast, p.config.Now), Rules: q.rules, Guards: q.guards(), Mistakes: decide.StrayKeys(q.meta)}
+	e.SoonerThanKyverno = p.soonerThanKyverno(forecast, slices.Contains(q.misread, forecast.Rule))
+	if e.Reason == decide.NotMatched {
+		e.Detail = "no rule gives it a deadline"
+		if q.stopped != nil {
+			e.Rule, e.Reason, e.Detail = q.stopped.name, q.stopped.stopped.Reason, q.stopped.stopped.Detail
+		}
+	}
+	for _, warning := range q.own.Warnings() {
+		e.Mistakes = append(e.Mistakes, warning.Message)
+	}
+	e.Unhalted = e.Verdict
+	switch halt := p.config.Halt; {
+	case !e.Deletes:
+	case halt.Reason != "":
+		e.Deletes, e.Reason, e.Detail = false, halt.Reason, halt.Detail
+	case p.config.DryRun:
+		e.Deletes, e.Reason, e.Detail = false, decide.DryRun, "it would be deleted without --dry-run"
+	}
+	e.Changes, e.Notes = q.changes(e, forecast), q.remarks(forecast)
+	return e, nil
+}
+
+func (q *inquiry) read(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) error {
+	return q.survey.One(ctx, q.key, rule, at, func(object *decide.Object) {
+		if q.amend != nil {
+			q.amend(object)
+		}
+		visit(object)
+	})
+}
+
+func (q *inquiry) askLabel(object *decide.Object) {
+	q.meta, q.own = object.Meta, q.config.Guards.Record(object.Resource, object.Meta)
+	finding := RuleFinding{Rule: q.decider.Label.Name, Reason: decide.NotMatched}
+	switch outside := q.config.outOfScope(q.key); {
+	case !q.own.HasTTL():
+		finding.Detail = "it has no label " + decide.TTLLabel
+		if outside == "" && q.own.Protected() {
+			q.records = append(q.records, q.own)
+		}
+	case outside != "":
+		finding.Detail = outside
+	default:
+		q.records = append(q.records, q.own)
+		finding = q.finding(finding.Rule, q.own)
+		finding.Detail = cmp.Or(finding.Detail, fmt.Sprintf("its TTL is %q", q.own.TTL()))
+		if renewed := object.Renewed(); renewed.After(q.own.Created()) {
+			finding.Detail += ", and it was renewed at " + renewed.UTC().Format(time.RFC3339)
+		}
+	}
+	q.rules = append(q.rules, finding)
+}
+
+func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
+	rule, finding := policy.rule, RuleFinding{Rule: policy.name, Reason: decide.NotMatched}
+	switch {
+	case rule == nil:
+		finding.Reason, finding.Detail = policy.stopped.Reason, policy.stopped.Detail
+	case rule.Namespace != "" && rule.Namespace != q.key.Namespace():
+		return nil
+	case !slices.Contains(rule.Resources, q.key.Resource):
+		finding.Detail = fmt.Sprintf("it does not name %s", q.key.Resource)
+	default:
+		err = q.read(ctx, rule, policy.evaluatedAt(q.config.Now), func(object *decide.Object) {
+			record := q.evaluate(object, rule)
+			if record != nil {
+				finding = q.finding(policy.name, record)
+			}
+			switch {
+			case finding.Reason == decide.NotMatched:
+				finding.Detail = "what it matches and excludes leaves the object out"
+			case !policy.runs():
+				finding.Reason, finding.Detail, q.stopped = policy.stopped.Reason, policy.stopped.Detail, cmp.Or(q.stopped, policy)
+			default:
+				if q.records = append(q.records, record); newKyvernoRun(rule).keeps(object) {
+					q.misread = append(q.misread, rule)
+				}
+			}
+		})
+	}
+	q.rules = append(q.rules, finding)
+	return err
+}
+
+// finding takes the record of one rule.
+func (q *inquiry) finding(name string, record *decide.Record) RuleFinding {
+	claim := q.decider.Claim(record, q.config.Now)
+	if claim.Reason == decide.NotYetDue && !claim.Deadline.After(q.config.Now) {
+		claim.Reason = decide.Expired
+	}
+	return RuleFinding{Rule: name, Reason: claim.Reason, Deadline: claim.Deadline.UTC(), Detail: claim.Detail}
+}
+
+func (q *inquiry) guards() (findings []GuardFinding) {
+	// Each record has the object's own metadata. That of a policy has no right missing, as the policy runs.
+	vetoes := q.decider.Vetoes(q.own)
+	if slices.ContainsFunc(q.records, (*decide.Record).FromPolicies) {
+		vetoes = q.decider.Vetoes(q.records[len(q.records)-1])
+	}
+	vetoes = append(vetoes, q.config.Halt)
+	for _, guard := range []decide.Reason{
+		decide.Terminating, decide.Protected, decide.ProtectedNamespace, decide.ProtectedResource, decide.ForeignOwner,
+		decide.ProtectedDependent, decide.Forbidden, decide.Unknown, decide.Paused,
+	} {
+		count := len(findings)
+		for _, veto := range vetoes {
+			if veto.Reason == guard {
+				findings = append(findings, GuardFinding{guard, true, veto.Detail})
+			}
+		}
+		if len(findings) == count {
+			findings = append(findings, GuardFinding{Guard: guard})
+		}
+	}
+	return findings
+}

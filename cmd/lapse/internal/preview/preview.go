@@ -1,0 +1,146 @@
+// Package preview gives the verdicts that the controller would, from one reading of a cluster. It writes nothing.
+package preview
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers"
+)
+
+// Controller is what is known of the lapse that a preview speaks for. Its REST has the user's own credentials.
+type Controller struct {
+	engine.Config
+	Granted informers.Granted
+	Halt    decide.Veto
+}
+
+// Config is what a Preview needs.
+type Config struct {
+	Controller
+	// Namespace, unless empty, limits the preview to that Namespace and the objects in it.
+	Namespace string
+	// Drafts, if there are any, are considered in the place of the cluster's policies.
+	Drafts []*decide.Record
+	Now    time.Time
+	// Read counts the objects as they are read. It may be nil.
+	Read *atomic.Int64
+}
+
+// Preview is not safe for concurrent use.
+type Preview struct {
+	config   Config
+	survey   *informers.Survey
+	policies []*runnable
+	breakers breakers
+	// decider passes over the controller's dry run and emergency stop, since people look ahead in order to end them.
+	decider *decide.Decider
+	notes   []string
+}
+
+// Take reads the cluster's policies and protections.
+func Take(ctx context.Context, config Config) (*Preview, error) {
+	return take(ctx, config, func(*decide.Object) { config.count() })
+}
+
+func take(ctx context.Context, config Config, labelled func(*decide.Object)) (_ *Preview, err error) {
+	p := &Preview{config: config, breakers: breakers{}}
+	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
+		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
+		Namespace: config.Namespace, Labelled: labelled,
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Breakers: p.breakers}
+	p.bindPolicies()
+	if shard := config.Scope.Shard; shard.Count > 1 {
+		p.note("this install of lapse has the share %d/%d of the namespaces and policies: name the others with --lapse-namespace", shard.Number, shard.Count)
+	}
+	return p, nil
+}
+
+func (c *Config) count() {
+	if c.Read != nil {
+		c.Read.Add(1)
+	}
+}
+
+func (p *Preview) note(format string, values ...any) {
+	p.notes = append(p.notes, fmt.Sprintf(format, values...))
+}
+
+// Notes says what limits the answers so far.
+func (p *Preview) Notes() []string { return slices.Concat(p.notes, p.survey.Gaps()) }
+
+// Key returns that of an object, or an error if the cluster does not serve its resource.
+func (p *Preview) Key(resource schema.GroupResource, namespace, name string) (decide.Key, error) {
+	key := decide.Key{Resource: p.survey.Resource(resource), Path: name}
+	if key.Resource == nil {
+		return key, fmt.Errorf("%w %s", decide.ErrNotServed, resource)
+	} else if key.Resource.Namespaced {
+		key.Path = namespace + "/" + name
+	}
+	return key, nil
+}
+
+// outOfScope says why the controller never sees an object's TTL label, or nothing.
+func (c *Config) outOfScope(key decide.Key) string {
+	switch {
+	case !c.Scope.HasResource(key.Resource):
+		return fmt.Sprintf("lapse's --resources, --exclude-resources or --namespaces leaves out %s", key.Resource)
+	case !c.Scope.HasNamespaceOf(key):
+		return "lapse's --namespaces leaves it out"
+	case !c.Scope.Shard.Has(key):
+		return "it is in the --shard of another install"
+	default:
+		return ""
+	}
+}
+
+// Verdict is one object's, as the commands print it.
+type Verdict struct {
+	Resource  string        `json:"resource"`
+	Namespace string        `json:"namespace,omitempty"`
+	Name      string        `json:"name"`
+	UID       string        `json:"uid,omitempty"`
+	Reason    decide.Reason `json:"reason"`
+	// Deletes is set if the object goes at Deadline, or at once if that has passed.
+	Deletes  bool      `json:"deletes"`
+	Rule     string    `json:"rule,omitempty"`
+	Deadline time.Time `json:"deadline,omitzero"`
+	Detail   string    `json:"detail,omitempty"`
+	// SoonerThanKyverno says why Kyverno would delete the object later, or never.
+	SoonerThanKyverno string `json:"soonerThanKyverno,omitempty"`
+}
+
+// Spelling names the object as the commands take it.
+func (v Verdict) Spelling() string {
+	if v.Namespace == "" {
+		return v.Resource + "/" + v.Name
+	}
+	return v.Resource + "/" + v.Name + " -n " + v.Namespace
+}
+
+// describe takes a forecast, whose reason is that of its deadline.
+func describe(forecast decide.Verdict, now time.Time) Verdict {
+	key := forecast.Record.Key()
+	verdict := Verdict{
+		Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(), UID: string(forecast.Record.UID()),
+		Reason: forecast.Reason, Deletes: forecast.Deletes(), Deadline: forecast.Deadline.UTC(), Detail: forecast.Detail,
+	}
+	if forecast.Rule != nil {
+		verdict.Rule = forecast.Rule.Name
+	}
+	if verdict.Deletes && verdict.Deadline.After(now) {
+		verdict.Reason = decide.NotYetDue
+	}
+	return verdict
+}

@@ -1,0 +1,31 @@
+package decide
+
+import "time"
+
+// Forecast returns the verdict that ends the object's wait if nothing changes: the first that deletes it, or else the
+// one that stands after the last deadline.
+func (d *Decider) Forecast(records []*Record, now time.Time) Verdict {
+	verdict := d.Judge(records, now)
+	for !verdict.Deletes() && !verdict.Next.IsZero() {
+		verdict = d.Judge(records, verdict.Next)
+	}
+	return verdict
+}
+
+// Claim returns what the one rule of a record makes of it at its deadline, whatever the guards say.
+func (d *Decider) Claim(record *Record, now time.Time) Verdict {
+	verdict := Verdict{Reason: NotMatched, Record: record}
+	d.claims(record, now, func(claim Verdict) { verdict = d.withhold(claim, latest(now, claim.Deadline)) })
+	return verdict
+}
+
+// Vetoes returns that of every guard that would keep the object, were it due. A verdict names only the first.
+func (d *Decider) Vetoes(record *Record) (vetoes []Veto) {
+	each := func(veto Veto) bool {
+		vetoes = append(vetoes, veto)
+		return true
+	}
+	d.Guards.ownVetoes(record, each)
+	d.Lookup.Facts(record).vetoes(record, each)
+	return vetoes
+}

@@ -1,0 +1,208 @@
+// Package manifest reads files of Kubernetes objects as people save them, and knows the line of each field.
+package manifest
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	kubeyaml "sigs.k8s.io/yaml"
+)
+
+const (
+	maxBytes = 16 << 20
+	maxDepth = 100
+	// maxValues counts each use of an alias anew.
+	maxValues = 1_000_000
+)
+
+// ErrNoObject is that of a document which is a list or plain text.
+var ErrNoObject = errors.New("this is no Kubernetes object: it should have apiVersion, kind and metadata")
+
+// Object is one object of a file, with its values as kubectl reads them.
+type Object struct {
+	unstructured.Unstructured
+	File string
+
+	node   *yaml.Node
+	offset int // the lines before its document
+}
+
+// Error is a mistake at a place in a file. Line is 0 if it concerns all of it.
+type Error struct {
+	File string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %v", e.File, e.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err)
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Read returns the objects of a file of YAML or JSON, with those of a List in its place. Its errors are of type *Error.
+func Read(name string, from io.Reader) ([]*Object, error) {
+	r := &reader{file: name}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if err != nil {
+		return nil, r.fail(0, err)
+	} else if len(text) > maxBytes {
+		return nil, r.fail(0, fmt.Errorf("it is larger than %d MiB: split it", maxBytes>>20))
+	}
+	if documents := splitJSON(text); documents != nil {
+		err = r.readJSON(text, documents)
+	} else {
+		err = r.readYAML(text)
+	}
+	return r.objects, err
+}
+
+type reader struct {
+	file    string
+	offset  int
+	values  int
+	objects []*Object
+}
+
+func (r *reader) fail(line int, err error) error {
+	return &Error{File: r.file, Line: r.offset + line, Err: err}
+}
+
+var syntaxError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
+
+func (r *reader) failToParse(err error) error {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	if parts == nil {
+		return r.fail(0, err)
+	}
+	line, _ := strconv.Atoi(parts[1]) // the parser leaves out line 1
+	return r.fail(line, fmt.Errorf("it is not valid YAML or JSON: %s", parts[2]))
+}
+
+func (r *reader) readYAML(text []byte) error {
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return r.failToParse(err)
+		}
+		root := document.Content[0]
+		if err := r.measure(root, 0); err != nil {
+			return err
+		}
+		// kubectl's parser gives the values, as it follows an older YAML in which yes is true.
+		encoded, err := yaml.Marshal(root)
+		if err == nil {
+			encoded, err = kubeyaml.YAMLToJSON(encoded)
+		}
+		if err != nil {
+			return r.fail(root.Line, err)
+		}
+		if err := r.addDocument(root, encoded); err != nil {
+			return err
+		}
+	}
+}
+
+// splitJSON returns where each value ends, or nil unless the text is nothing but JSON.
+func splitJSON(text []byte) (ends []int) {
+	for values := json.NewDecoder(bytes.NewReader(text)); ; ends = append(ends, int(values.InputOffset())) {
+		if err := values.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
+			return ends
+		} else if err != nil {
+			return nil
+		}
+	}
+}
+
+// notYAML is what JSON allows and YAML does not: some escapes, and tabs at the start of a line.
+var notYAML = regexp.MustCompile(`\\.|\t`)
+
+func (r *reader) readJSON(text []byte, ends []int) error {
+	start := 0
+	for _, end := range ends {
+		var document yaml.Node // for the lines alone
+		if err := yaml.Unmarshal(notYAML.ReplaceAll(text[start:end], []byte(" ")), &document); err != nil {
+			return r.failToParse(err)
+		}
+		if err := r.measure(document.Content[0], 0); err != nil {
+			return err
+		}
+		if err := r.addDocument(document.Content[0], text[start:end]); err != nil {
+			return err
+		}
+		r.offset, start = r.offset+bytes.Count(text[start:end], []byte("\n")), end
+	}
+	return nil
+}
+
+// measure holds a node to the limits, and refuses a key that is given twice. It also drops comments, which the
+// encoder does not always put back where they parse.
+func (r *reader) measure(node *yaml.Node, depth int) error {
+	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
+	switch r.values++; {
+	case depth > maxDepth:
+		return r.fail(node.Line, fmt.Errorf("it is nested more than %d deep", maxDepth))
+	case r.values > maxValues:
+		return r.fail(node.Line, fmt.Errorf("it has more than %d values, with its aliases written out: split it", maxValues))
+	case node.Alias != nil:
+		return r.measure(node.Alias, depth+1)
+	}
+	seen := map[string]int{}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && child.Value != "<<" {
+			if line, twice := seen[child.Value]; twice {
+				return r.fail(child.Line, fmt.Errorf("%.100q is given on line %d too: remove one, or put --- between two objects", child.Value, r.offset+line))
+			}
+			seen[child.Value] = child.Line
+		}
+		if err := r.measure(child, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reader) addDocument(root *yaml.Node, encoded []byte) error {
+	var content any
+	if err := utiljson.Unmarshal(encoded, &content); err != nil {
+		return r.fail(root.Line, err)
+	}
+	return r.add(root, content)
+}
+
+func (r *reader) add(node *yaml.Node, content any) error {
+	fields, isMapping := content.(map[string]any)
+	object := &Object{Unstructured: unstructured.Unstructured{Object: fields}, File: r.file, node: node, offset: r.offset}
+	items, hasItems := fields["items"].([]any)
+	switch {
+	case content == nil:
+	case !isMapping:
+		return r.fail(node.Line, ErrNoObject)
+	case strings.HasSuffix(object.GetKind(), "List") && (hasItems || object.GetName() == ""):
+		for i, item := range items {
+			member, _ := find(node, "items", strconv.Itoa(i))
+			if err := r.add(member, item); err != nil {
+				return err
+			}
+		}
+	default:
+		r.objects = append(r.objects, object)
+	}
+	return nil
+}

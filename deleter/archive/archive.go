@@ -1,0 +1,165 @@
+// Package archive keeps the objects that lapse deletes, in a folder or a bucket. docs/archive.md has the format.
+package archive
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/fileblob"
+	_ "gocloud.dev/blob/s3blob" // serves s3:// addresses
+	"gocloud.dev/gcerrors"
+	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+const (
+	// Version is that of the format. Every later release must read it.
+	Version = "archive.lapse.dev/v1"
+	kind    = "Deletion"
+)
+
+// ErrGone is that of an entry which has expired since it was found.
+var ErrGone = errors.New("the entry is gone")
+
+// Deletion is the first document of an entry. It has the fields of the audit line.
+type Deletion struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Time       time.Time `json:"time"`
+	Resource   string    `json:"resource"`
+	Namespace  string    `json:"namespace,omitempty"`
+	Name       string    `json:"name"`
+	UID        types.UID `json:"uid"`
+	Rule       string    `json:"rule"`
+	TTL        string    `json:"ttl,omitempty"`
+	Generation int64     `json:"generation,omitempty"`
+	Reason     string    `json:"reason"`
+	Deadline   time.Time `json:"deadline"`
+	// Omitted is set if no object follows, as for a Secret.
+	Omitted bool `json:"omitted,omitempty"`
+}
+
+// Archive is safe for concurrent use.
+type Archive struct {
+	bucket *blob.Bucket
+	folder string // empty for a bucket
+}
+
+// Open takes a folder, or an address such as s3://bucket/prefix?region=eu-west-1. It makes a folder only if create is set.
+func Open(ctx context.Context, location string, create bool) (*Archive, error) {
+	if !strings.Contains(location, "://") {
+		return openFolder(location, create)
+	}
+	address, err := url.Parse(location)
+	if err != nil || address.Scheme != "s3" || address.Host == "" || address.User != nil {
+		return nil, errors.New("give a folder, or an address such as s3://bucket/prefix?region=eu-west-1, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
+	}
+	bucket, err := blob.OpenBucket(ctx, location)
+	if err != nil {
+		return nil, err
+	}
+	if prefix := strings.Trim(address.Path, "/"); prefix != "" {
+		bucket = blob.PrefixedBucket(bucket, prefix+"/")
+	}
+	return &Archive{bucket: bucket}, nil
+}
+
+func openFolder(folder string, create bool) (*Archive, error) {
+	bucket, err := fileblob.OpenBucket(folder, &fileblob.Options{CreateDir: create, DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite})
+	if err != nil {
+		return nil, err
+	}
+	// The library's lists pass over what they cannot read.
+	if _, err := os.ReadDir(filepath.Join(folder, root)); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
+	return &Archive{bucket: bucket, folder: filepath.Clean(folder)}, nil
+}
+
+// Write stores an entry whole or not at all, in the place of that day's earlier one for the object. fill adds its objects.
+func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add func(map[string]any) error) error) error {
+	ctx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	deletion.APIVersion, deletion.Kind = Version, kind
+	var file *os.File
+	key := keyOf(deletion)
+	writer, err := a.bucket.NewWriter(ctx, key, &blob.WriterOptions{ContentType: "application/json", BeforeWrite: func(as func(any) bool) error {
+		as(&file)
+		return nil
+	}})
+	if err != nil {
+		return err
+	}
+	documents := json.NewEncoder(writer)
+	documents.SetIndent("", "  ")
+	documents.SetEscapeHTML(false)
+	if err = documents.Encode(deletion); err == nil {
+		err = fill(func(object map[string]any) error { return documents.Encode(object) })
+	}
+	if err == nil && file != nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		abandon() // or Close would keep what there is
+	}
+	if err := cmp.Or(err, writer.Close()); err != nil || file == nil {
+		return err
+	}
+	return a.syncFolders(file.Name())
+}
+
+// syncFolders makes a file's name outlast a crash of the machine.
+func (a *Archive) syncFolders(path string) error {
+	for range keyDepth {
+		path = filepath.Dir(path)
+		folder, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		_ = folder.Sync() // some file systems cannot
+		_ = folder.Close()
+	}
+	return nil
+}
+
+// Read returns an entry's Deletion and, unless take is nil, hands over its objects: the one that was deleted, and then
+// the contents of a Namespace.
+func (a *Archive) Read(ctx context.Context, key string, take func(map[string]any)) (deletion Deletion, err error) {
+	reader, err := a.bucket.NewReader(ctx, key, nil)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return deletion, ErrGone
+	} else if err != nil {
+		return deletion, fmt.Errorf("the entry %s cannot be read: %w", key, err)
+	}
+	defer func() { _ = reader.Close() }()
+	documents := json.NewDecoder(reader)
+	if err := documents.Decode(&deletion); err != nil {
+		return deletion, fmt.Errorf("the entry %s is damaged: %w", key, err)
+	} else if deletion.APIVersion != Version {
+		return deletion, fmt.Errorf("the entry %s has the format %.100q: use a later release of lapse", key, deletion.APIVersion)
+	}
+	for count := 0; take != nil; count++ {
+		var raw json.RawMessage
+		var object map[string]any
+		if err = documents.Decode(&raw); errors.Is(err, io.EOF) && (count > 0 || deletion.Omitted) {
+			break
+		} else if err == nil {
+			err = utiljson.Unmarshal(raw, &object) // it keeps integers whole
+		}
+		if err != nil {
+			return deletion, fmt.Errorf("the entry %s is damaged: %w", key, err)
+		}
+		take(object)
+	}
+	return deletion, nil
+}

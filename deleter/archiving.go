@@ -1,0 +1,111 @@
+package deleter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/archive"
+)
+
+const (
+	archiveTimeout   = 30 * time.Second
+	namespaceTimeout = 10 * time.Minute // for one with its contents
+	// expiryGap is the wait between looks for old entries, which cost one list of the days.
+	expiryGap = time.Hour
+)
+
+var (
+	errUnarchived = errors.New("cannot archive it")
+	errOvertaken  = errors.New("the verdict has changed while the object was archived")
+)
+
+// Archiving says what is kept of the objects that are deleted. The zero value keeps nothing.
+type Archiving struct {
+	*archive.Archive
+	Secrets   bool
+	Retention time.Duration
+}
+
+func (a Archiving) keeps(resource *decide.Resource) bool {
+	return a.Secrets || resource.String() != "secrets"
+}
+
+// archive stores the very version that the DELETE will pin. That takes time, so it then takes the verdict again.
+func (d *Deleter) archive(ctx context.Context, verdict decide.Verdict) error {
+	record := verdict.Record
+	if err := d.store(ctx, verdict); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%w: %v", errUnarchived, err) //nolint:errorlint // the store's failures are not the API server's
+	}
+	d.config.Reader.RereadSurroundings(ctx, record)
+	records := []*decide.Record{record}
+	if d.outdated(verdict) {
+		records, _ = d.config.Reader.Reread(ctx, record) // with none, nothing is confirmed
+	}
+	fresh := d.config.Judge.Judge(records, d.config.Clock.Now())
+	if !confirms(fresh, verdict) || d.outdated(fresh) || fresh.Record.Version() != record.Version() || ctx.Err() != nil || d.lease.Err() != nil {
+		return errOvertaken
+	}
+	return nil
+}
+
+func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
+	record, key, timeout := verdict.Record, verdict.Record.Key(), archiveTimeout
+	if key.Resource.IsNamespaces() {
+		timeout = namespaceTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	deletion := archive.Deletion{
+		Time: d.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(), UID: record.UID(),
+		Rule: verdict.Rule.Name, Reason: string(verdict.Reason), Deadline: verdict.Deadline.UTC(), Omitted: !d.config.Archiving.keeps(key.Resource),
+	}
+	if policy := verdict.Rule.Policy; policy != nil {
+		deletion.Generation = policy.Generation()
+	} else {
+		deletion.TTL = record.TTL()
+	}
+	if deletion.Omitted {
+		return d.config.Archiving.Write(ctx, deletion, func(func(map[string]any) error) error { return nil })
+	}
+	body, err := d.config.Reader.Body(ctx, record)
+	if err != nil {
+		return err
+	}
+	return d.config.Archiving.Write(ctx, deletion, func(add func(map[string]any) error) error {
+		if err := add(body); err != nil || !key.Resource.IsNamespaces() {
+			return err
+		}
+		wanted := func(resource *decide.Resource) bool {
+			return d.config.Archiving.keeps(resource) && resource.String() != "events"
+		}
+		if err := d.config.Reader.Contents(ctx, key.Name(), wanted, add); err != nil {
+			return err
+		}
+		// An earlier DELETE may have arrived late, and what it has left must not replace the whole entry.
+		_, err := d.config.Reader.Body(ctx, record)
+		return err
+	})
+}
+
+// expireEntries removes old ones until ctx ends.
+func (d *Deleter) expireEntries(ctx context.Context) {
+	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); pause = expiryGap {
+		if d.config.Reader.ClockAhead() {
+			continue
+		}
+		removed, err := d.config.Archiving.Expire(ctx, d.config.Clock.Now().Add(-d.config.Archiving.Retention))
+		if err != nil && ctx.Err() == nil {
+			d.config.Log.Warn("cannot remove the archive's old entries: check that lapse may list and delete there", slog.String("error", err.Error()))
+		} else if removed > 0 {
+			d.config.Log.Info("removed old entries from the archive", slog.Int("entries", removed))
+		}
+	}
+}

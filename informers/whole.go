@@ -1,0 +1,46 @@
+package informers
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// Body reads the whole object. It answers with a Conflict unless that is still the record's version.
+func (c *Cluster) Body(ctx context.Context, record *decide.Record) (map[string]any, error) {
+	key := record.Key()
+	read, err := c.fetch(ctx, key, &decide.Rule{ReadsBody: true})
+	if err == nil && (read.meta.UID != record.UID() || read.meta.ResourceVersion != record.Version()) {
+		err = apierrors.NewConflict(key.Resource.GroupResource(), key.Name(), fmt.Errorf("it has changed since version %s", record.Version()))
+	}
+	return read.body, err
+}
+
+// Contents hands over each object in a namespace, of the wanted resources that lapse may list. It stops at the first error.
+func (c *Cluster) Contents(ctx context.Context, namespace string, wanted func(*decide.Resource) bool, take func(map[string]any) error) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	current := c.layout.Load()
+	for _, resource := range current.catalog.expirableResources() {
+		if !resource.Namespaced || !wanted(resource) || !current.grantFor(decide.Key{Resource: resource, Path: namespace + "/"}).verbs.has(verbList) {
+			continue
+		}
+		_, err := c.source(area{resource, namespace}, true).list(ctx, "", func(page []item) {
+			for _, read := range page {
+				if err := take(read.body); err != nil {
+					stop(err)
+					return
+				}
+			}
+		})
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			return fmt.Errorf("cannot list %s: %v", area{resource, namespace}, err) //nolint:errorlint // a 404 here must not pass for the Namespace's own
+		}
+	}
+	return nil
+}
