@@ -3,10 +3,12 @@ ARCH ?= $(shell go env GOARCH)
 # podman and buildah take the same arguments.
 BUILDER ?= docker
 
-.PHONY: build image demo test lint bench bench-cluster generate manifest
+.PHONY: build image demo sandbox test lint bench bench-cluster generate manifest
 
-build: ## Build bin/lapse and bin/lapse-bench
+build: ## Build bin/lapse and bin/lapse-bench, and the links by which kubectl finds lapse
 	go build -o bin/ ./cmd/...
+	ln -sf lapse bin/kubectl-lapse
+	ln -sf lapse bin/kubectl_complete-lapse
 
 image: ## Build IMAGE for ARCH. It is pushed nowhere
 	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o bin/image/ ./cmd/lapse
@@ -15,6 +17,10 @@ image: ## Build IMAGE for ARCH. It is pushed nowhere
 demo: ## Show lapse at work on a throwaway control plane
 	go build -o bin/ ./cmd/lapse
 	go run ./e2e/demo
+
+sandbox: build ## Run a throwaway control plane until interrupted
+	rm -f bin/kubeconfig
+	bin/lapse-bench sandbox bin/kubeconfig
 
 # The real-server tests spend their time waiting for deadlines, so more of them than there are cores can run at once.
 # The timeout leaves room for the first run, which may have to build the control plane.

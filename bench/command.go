@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -27,10 +28,13 @@ func NewCommand() *cobra.Command {
 func newSandboxCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "sandbox KUBECONFIG",
-		Short: "Run a throwaway control plane until interrupted, for measuring another controller with --external",
+		Short: "Run a throwaway control plane until interrupted, to try lapse on or to measure another controller with --external",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			path := args[0]
+			path, err := filepath.Abs(args[0])
+			if err != nil {
+				return err
+			}
 			if _, err := os.Lstat(path); err == nil {
 				return fmt.Errorf("%s exists: name a new file for the sandbox's kubeconfig", path)
 			}
@@ -42,7 +46,7 @@ func newSandboxCommand() *cobra.Command {
 			if err := sandbox.WriteKubeconfig(path, box.Admin()); err != nil {
 				return err
 			}
-			command.PrintErrf("Ready: use --kubeconfig %s --context sandbox\n", path)
+			command.PrintErrf("Ready until you interrupt this. In another terminal:\n  export KUBECONFIG=%q\n", path)
 			<-command.Context().Done()
 			return os.Remove(path)
 		},

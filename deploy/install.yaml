@@ -138,6 +138,18 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lapse:settings
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: lapse
@@ -149,6 +161,20 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lapse"}
 subjects:
   - {kind: ServiceAccount, name: lapse, namespace: "lapse"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lapse:settings
+  namespace: "lapse"
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lapse:settings"}
+subjects:
+  - kind: Group
+    name: system:authenticated
 ---
 apiVersion: v1
 kind: Service

@@ -39,6 +39,24 @@ maxDeletes: 0
 maxDeletesPer: 1h
 extraArgs: []
 
+# Warn this long before each deletion, as in 1h or 2d.
+warnBefore: ""
+# A Slack-style webhook for warnings, deletions and tripped breakers: its address, or better a Secret that has it.
+notify:
+  url: ""
+  secretName: ""
+  secretKey: url
+# Store each object before it is deleted, in a bucket or on a volume. docs/archive.md has the details.
+archive:
+  url: "" # such as s3://bucket/prefix?region=eu-west-1
+  credentialsSecret: "" # with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; or see serviceAccountAnnotations
+  existingClaim: "" # in place of url; every replica mounts it, so it must be ReadWriteMany
+  secrets: false # archive Secrets too, unencrypted
+  retention: 30d # or never
+# Who may read lapse's settings and rights, which "lapse plan" and "lapse explain" go by.
+settingsReaders:
+  - {kind: Group, name: "system:authenticated"}
+
 # Grant Roles in scope.namespaces, and no ClusterRole. There is then no webhook, and cluster policies do not run.
 namespaceOnly: false
 # Where several installs each have their own scope.namespaces, leave this on in one at most.
@@ -85,6 +103,7 @@ podSecurityContext:
   runAsNonRoot: true
   runAsUser: 65532
   seccompProfile: {type: RuntimeDefault}
+serviceAccountAnnotations: {}
 extraEnv: []
 podLabels: {}
 podAnnotations: {}

@@ -5,6 +5,16 @@
 {{- with $values.scope.shard }}
   {{- if gt (atoi (dir .)) (atoi (base .)) }}{{ fail (printf "scope.shard is %s: write this install's number and then how many there are, as in 2/3" .) }}{{ end }}
 {{- end }}
+{{- $archive := $values.archive }}
+{{- if and $archive.url $archive.existingClaim }}{{ fail "archive has both url and existingClaim: set one" }}{{ end }}
+{{- if and (or $archive.secrets $archive.credentialsSecret) (not (or $archive.url $archive.existingClaim)) }}
+  {{- fail "archive has no place, so nothing would be archived: set archive.url or archive.existingClaim" }}
+{{- end }}
+{{- if and $values.notify.url $values.notify.secretName }}{{ fail "notify has both url and secretName: set one" }}{{ end }}
+{{- $security := deepCopy (default dict $values.podSecurityContext) }}
+{{- if and $archive.existingClaim $security.runAsUser }}
+  {{- $security = merge $security (dict "fsGroup" $security.runAsUser "fsGroupChangePolicy" "OnRootMismatch") }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "lapse.metadata" . }}
@@ -22,7 +32,11 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: lapse
-      securityContext: {{- toYaml $values.podSecurityContext | nindent 8 }}
+      securityContext: {{- toYaml $security | nindent 8 }}
+      {{- with $archive.existingClaim }}
+      volumes:
+        - {name: archive, persistentVolumeClaim: {claimName: {{ quote . }}}}
+      {{- end }}
       {{- range $field, $value := pick $values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}{{ dict $field $value | toYaml | nindent 6 }}{{ end }}
       {{- end }}
@@ -70,6 +84,16 @@ spec:
             {{- range $values.protect.selectors }}
             - {{ print "--protect-selector=" (include "lapse.selectorText" .) | quote }}
             {{- end }}
+            {{- with $values.warnBefore }}
+            - --warn-before={{ . }}
+            {{- end }}
+            {{- if or $archive.url $archive.existingClaim }}
+            - {{ print "--archive=" (default "/archive" $archive.url) | quote }}
+            - --archive-retention={{ $archive.retention }}
+            {{- if $archive.secrets }}
+            - --archive-secrets
+            {{- end }}
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -77,7 +101,24 @@ spec:
             - name: POD_NAMESPACE
               valueFrom:
                 fieldRef: {fieldPath: metadata.namespace}
+            {{- with $values.notify }}
+            {{- if .url }}
+            - {name: LAPSE_NOTIFY_URL, value: {{ quote .url }}}
+            {{- else if .secretName }}
+            - name: LAPSE_NOTIFY_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote .secretName }}, key: {{ quote .secretKey }}}
+            {{- end }}
+            {{- end }}
             {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}
+          {{- with $archive.credentialsSecret }}
+          envFrom:
+            - secretRef: {name: {{ quote . }}}
+          {{- end }}
+          {{- if $archive.existingClaim }}
+          volumeMounts:
+            - {name: archive, mountPath: /archive}
+          {{- end }}
           ports:
             - {name: metrics, containerPort: 8080}
             {{- if include "lapse.hasWebhook" . }}

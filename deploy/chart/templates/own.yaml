@@ -1,6 +1,9 @@
 apiVersion: v1
 kind: ServiceAccount
 {{ include "lapse.metadata" . }}
+  {{- with .Values.serviceAccountAnnotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 # lapse writes its settings here. The annotation lapse.dev/paused=true is the emergency stop, and outlasts an upgrade.
 apiVersion: v1
