@@ -10,6 +10,7 @@ builds:
     binary: lapse
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
+    tags: [grpcnotrace, kustomize_disable_go_plugin_support] # as in the Makefile
     ldflags: [-s -w]
     goos: [linux, darwin]
     goarch: [amd64, arm64]

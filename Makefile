@@ -2,20 +2,28 @@ IMAGE ?= lapse:local
 ARCH ?= $(shell go env GOARCH)
 # podman and buildah take the same arguments.
 BUILDER ?= docker
+# These leave out unused parts of two libraries, either of which keeps the linker from dropping dead code.
+TAGS := -tags=grpcnotrace,kustomize_disable_go_plugin_support
+GOBIN ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build image demo sandbox test lint bench bench-cluster generate manifest
+.PHONY: build install image demo sandbox test lint bench bench-cluster generate manifest
 
 build: ## Build bin/lapse and bin/lapse-bench, and the links by which kubectl finds lapse
-	go build -o bin/ ./cmd/...
+	go build $(TAGS) -o bin/ ./cmd/...
 	ln -sf lapse bin/kubectl-lapse
 	ln -sf lapse bin/kubectl_complete-lapse
 
+install: ## Put lapse and those links in GOBIN
+	go build $(TAGS) -o "$(GOBIN)/" ./cmd/lapse
+	ln -sf lapse "$(GOBIN)/kubectl-lapse"
+	ln -sf lapse "$(GOBIN)/kubectl_complete-lapse"
+
 image: ## Build IMAGE for ARCH. It is pushed nowhere
-	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build -trimpath -ldflags='-s -w' -o bin/image/ ./cmd/lapse
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(ARCH) go build $(TAGS) -trimpath -ldflags='-s -w' -o bin/image/ ./cmd/lapse
 	$(BUILDER) build --platform linux/$(ARCH) --file Dockerfile --tag $(IMAGE) bin/image
 
 demo: ## Show lapse at work on a throwaway control plane
-	go build -o bin/ ./cmd/lapse
+	go build $(TAGS) -o bin/ ./cmd/lapse
 	go run ./e2e/demo
 
 sandbox: build ## Run a throwaway control plane until interrupted

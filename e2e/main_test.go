@@ -24,7 +24,7 @@ import (
 var (
 	cluster *harness.Cluster
 	binary  string
-	// plainBinaries has lapse and lapse-bench without the race detector, which multiplies memory.
+	// plainBinaries has lapse and lapse-bench as the Makefile builds them: without the race detector, which multiplies memory.
 	plainBinaries string
 )
 
@@ -53,7 +53,7 @@ func runSuite(m *testing.M) (code int, err error) {
 		return 0, fmt.Errorf("building lapse: %w\n%s", err, output)
 	}
 	plainBinaries = filepath.Join(dir, "plain")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", "-tags=grpcnotrace,kustomize_disable_go_plugin_support", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building lapse-bench: %w\n%s", err, output)
 	}
 	shared, err := startCluster(ctx)

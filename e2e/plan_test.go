@@ -6,13 +6,12 @@ import (
 	"net/http"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -244,6 +243,22 @@ func TestTheCommandsWorkAndCompleteAsAPluginOfKubectl(t *testing.T) {
 	}
 }
 
+// gauge reads a process's high-water mark as its output comes. The figure of wait(2) would count this process's too.
+type gauge struct {
+	command *exec.Cmd
+	written []byte
+	peak    uint64
+}
+
+func (g *gauge) Write(data []byte) (int, error) {
+	g.written = append(g.written, data...)
+	if process, err := procfs.NewProc(g.command.Process.Pid); err == nil {
+		status, _ := process.NewStatus() // it may have ended
+		g.peak = max(g.peak, status.VmHWM)
+	}
+	return len(data), nil
+}
+
 // BenchmarkPlan measures the whole process, with the objects of the other benchmarks.
 func BenchmarkPlan(b *testing.B) {
 	const objects = 100_000
@@ -255,18 +270,16 @@ func BenchmarkPlan(b *testing.B) {
 	user := s.terminal()
 	measure := func(name string, arguments ...string) {
 		b.Run(name, func(b *testing.B) {
-			var peak int64
+			var peak uint64
 			for b.Loop() {
 				command := exec.CommandContext(b.Context(), filepath.Join(plainBinaries, "lapse"), append([]string{"plan", "-A"}, arguments...)...)
-				command.Env = user.environment
-				output, err := command.Output()
-				require.NoError(b, err)
-				require.Equal(b, objects, bytes.Count(output, []byte("build-artifact-")))
-				peak = max(peak, command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
+				output := &gauge{command: command}
+				command.Env, command.Stdout = user.environment, output
+				require.NoError(b, command.Run())
+				require.Equal(b, objects, bytes.Count(output.written, []byte("build-artifact-")))
+				peak = max(peak, output.peak)
 			}
-			if runtime.GOOS == "linux" {
-				b.ReportMetric(float64(peak)*1024/1e6, "peak-MB")
-			}
+			b.ReportMetric(float64(peak)/1e6, "peak-MB")
 		})
 	}
 	measure("labels")

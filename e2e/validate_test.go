@@ -137,6 +137,7 @@ func TestValidateReadsAFolderWholeAndReportsEachFile(t *testing.T) {
 	user := offlineTerminal(t)
 	assert.Regexp(t, `^No errors in 1\d policies`, user.must("lapse validate --strict -f ../deploy/examples"))
 	assert.Contains(t, user.refused("lapse validate -f $HOME"), "no file whose name ends in")
+	assert.Contains(t, user.refused("true | lapse validate --strict -f -"), "stdin: warning: it has no objects")
 	assert.Contains(t, user.refused("lapse validate -f $HOME/none.yaml"), "none.yaml: error: no such file")
 	require.NoError(t, os.MkdirAll(filepath.Join(user.home, "deep", ".git"), 0o700))
 	user.write("deep/.git/broken.yaml", "a: [")
@@ -175,5 +176,6 @@ func TestAPolicyCanBeTriedOnObjectsInAFile(t *testing.T) {
 	}, at("2030-01-02T02:00:00Z"))
 	assert.Equal(t, "NotYetDue", at("2030-01-02T01:59:59Z")["done"])
 	assert.Regexp(t, `default +jobs.batch/done +NotYetDue +2030-01-02T02:00:00Z +ClusterExpiryPolicy/old-jobs`, user.must("lapse validate --now 2030-01-02 -f "+policies+" --objects "+objects))
+	assert.Contains(t, user.must("lapse validate --objects "+objects), `Kubernetes itself has no "Widget"`)
 	assert.Contains(t, user.refused("lapse validate --now noon --objects "+objects), "--now is")
 }

@@ -90,7 +90,11 @@ func (r *reader) failToParse(err error) error {
 		return r.fail(0, err)
 	}
 	line, _ := strconv.Atoi(parts[1]) // the parser leaves out line 1
-	return r.fail(line, fmt.Errorf("it is not valid YAML or JSON: %s", parts[2]))
+	advice := map[string]string{
+		"found character that cannot start any token":    ": indent with spaces, not tabs, and quote a value that begins with a symbol",
+		"mapping values are not allowed in this context": ": check the indentation, that a plain space follows each key's colon, and that a value with a colon is quoted",
+	}
+	return r.fail(line, fmt.Errorf("it is not valid YAML or JSON: %s%s", parts[2], advice[parts[2]]))
 }
 
 func (r *reader) readYAML(text []byte) error {

@@ -18,11 +18,14 @@ const (
 	limitShare = 0.85
 )
 
-// tuneMemory sets what GOGC and GOMEMLIMIT leave open, the second from the container's limit, and returns that setting.
-func tuneMemory(log *slog.Logger) string {
+func tuneCollector() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+}
+
+// limitMemory sets what GOMEMLIMIT leaves open from the container's limit, and returns that setting.
+func limitMemory(log *slog.Logger) string {
 	if _, err := memlimit.Set(memlimit.WithRatio(limitShare)); err != nil {
 		log.Info("no container limit can be read, so set GOMEMLIMIT if lapse has one", slog.String("error", err.Error()))
 	}

@@ -48,7 +48,7 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if err := flags.safety.fill(command.Context(), &config, command.Flags()); err != nil {
 		return err
 	}
-	memoryLimit := tuneMemory(config.Log)
+	memoryLimit := limitMemory(config.Log)
 	config.Audit = command.OutOrStdout()
 	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {
 		return err

@@ -43,7 +43,7 @@ func (f *Files) Cluster(resources []*decide.Resource, namespace string, now time
 		case len(rest.IsValidPathSegmentName(object.GetName())) > 0 || len(validation.IsDNS1123Label(cmp.Or(object.GetNamespace(), namespace))) > 0:
 			f.report(Error, object, object.Line("metadata"), "Kubernetes refuses its name or its namespace")
 		default:
-			key, added := c.add(c.resourceFor(object), object.DeepCopy(), namespace, now)
+			key, added := c.add(f.resourceFor(object, c), object.DeepCopy(), namespace, now)
 			if c.Keys = append(c.Keys, key); !added {
 				f.report(Error, object, object.Line("metadata", "name"), "%s is given twice: remove one", key)
 			}
@@ -61,13 +61,15 @@ func (f *Files) Cluster(resources []*decide.Resource, namespace string, now time
 }
 
 // resourceFor guesses that of a kind whose CRD was not given.
-func (c *Cluster) resourceFor(object *manifest.Object) *decide.Resource {
+func (f *Files) resourceFor(object *manifest.Object, c *Cluster) *decide.Resource {
 	kind := object.GroupVersionKind()
 	resource := resourceOf(c.Resources, kind.GroupKind())
 	if resource == nil {
 		plural, _ := meta.UnsafeGuessKindToResource(kind)
 		resource = newResource(plural.GroupResource(), kind.Kind, "Namespaced", []string{kind.Version}, nil)
 		c.Resources = append(c.Resources, resource)
+		f.report(Warning, object, object.Line("kind"), "Kubernetes itself has no %q in %q, so it is taken for the namespaced %s: correct it, or add its CRD",
+			kind.Kind, object.GetAPIVersion(), resource)
 	}
 	return resource
 }

@@ -92,6 +92,8 @@ func (f *Files) read(name string, from io.Reader, noObject Severity) {
 		f.fail(name, err, noObject)
 	} else if err != nil {
 		f.fail(name, err, Error)
+	} else if len(objects) == 0 {
+		f.fail(name, errors.New("it has no objects"), Warning)
 	}
 }
 
