@@ -12,22 +12,26 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 )
 
-const barWidth = 30
+const (
+	barWidth = 30
+	// tableRows are held in memory to line them up. A longer table starts over, with its heading.
+	tableRows = 5000
+)
 
 func printPlan(out page, plan *preview.Plan, head planHead, now time.Time, wide bool) error {
 	var heading []string
-	quiet := 0
+	quiet, rows := 0, 0
 	for verdict := range plan.Verdicts() {
 		if !wide && waitsQuietly(verdict) {
 			quiet++
 			continue
 		}
 		titles, cells := planRow(verdict, now, head.Namespace == "", wide)
-		if !slices.Equal(titles, heading) {
+		if rows++; rows > tableRows || !slices.Equal(titles, heading) {
 			if heading != nil {
 				out.row()
 			}
-			heading = titles
+			heading, rows = titles, 1
 			out.row(titles...)
 		}
 		out.row(cells...)
