@@ -139,7 +139,8 @@ func (s *Survey) note(resource *decide.Resource, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case err == nil || apierrors.IsNotFound(err) || !s.config.Granted.anywhere(area{resource: resource}).has(verbList):
+	case err == nil || apierrors.IsNotFound(err):
+	case !resource.IsNamespaces() && !s.config.Granted.anywhere(area{resource: resource}).has(verbList): // on Roles alone it gets those
 	case apierrors.IsForbidden(err):
 		s.refused[resource.String()] = true
 	default:
