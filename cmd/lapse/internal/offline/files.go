@@ -88,11 +88,12 @@ func (f *Files) readFile(path string, noObject Severity) {
 func (f *Files) read(name string, from io.Reader, noObject Severity) {
 	objects, err := manifest.Read(name, from)
 	f.Count, f.Objects = f.Count+1, append(f.Objects, objects...)
-	if errors.Is(err, manifest.ErrNoObject) {
+	switch {
+	case errors.Is(err, manifest.ErrNoObject):
 		f.fail(name, err, noObject)
-	} else if err != nil {
+	case err != nil:
 		f.fail(name, err, Error)
-	} else if len(objects) == 0 {
+	case len(objects) == 0:
 		f.fail(name, errors.New("it has no objects"), Warning)
 	}
 }
