@@ -130,3 +130,21 @@ func TestABreakerThatCannotBeStoredDeletesNothing(t *testing.T) {
 	heal()
 	s.requireDeleted(o)
 }
+
+func TestALimitThatWaitsForTheListOfAnotherNamespaceLetsGoOnceThatIsRead(t *testing.T) {
+	s := newScene(t, "configmaps").withClusterKyverno()
+	proxy, slow := s.throughProxy(), s.otherNamespace()
+	o := s.configMap("waiting", doomed)
+	policy := s.missedItsTick(s.removeAtEnd(s.apply(manifest(deletingVersion, "DeletingPolicy", "scans", spec(nightly(), deleteDoomed, condition("time.now() > timestamp(0)"))))))
+	scan := func(r request) bool {
+		return sent(http.MethodGet, slow.GetName()+"/configmaps")(r) && r.query.Get("labelSelector") == "class=doomed"
+	}
+	release := proxy.holdUp(scan)
+	s.start("--max-deletes=5")
+	s.awaitRequests(1, scan)
+	s.passTime(3)
+	s.requirePresent(o)
+	release()
+	s.requireDeleted(o)
+	s.awaitCatchUp(policy)
+}

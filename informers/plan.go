@@ -50,6 +50,15 @@ type reader interface {
 	standing() (complete bool, problem string)
 }
 
+// reconsider announces that the area has been read for the rules. A limit waits for all of its rule's areas, so the
+// objects in the others may go now too.
+func (a area) reconsider(sink Sink, rules ...*decide.Rule) {
+	if slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.Namespace == "" && rule.Limits.MaxDeletes > 0 }) {
+		a.namespace = ""
+	}
+	sink.Reconsider(decide.Unknown, a.namespace)
+}
+
 // areasOf returns where the rule's objects are watched. A namespaced policy is never shown anything else.
 func (s Scope) areasOf(rule *decide.Rule) (areas []area) {
 	for _, resource := range rule.Resources {

@@ -52,7 +52,7 @@ func (m *matcher) run(ctx context.Context) {
 		m.table.mu.Lock()
 		m.rereading, m.rereadError, m.allDirty = false, err, m.allDirty || err != nil
 		m.table.mu.Unlock()
-		m.cluster.config.Sink.Reconsider(decide.Unknown, m.watcher.namespace)
+		m.watcher.reconsider(m.cluster.config.Sink, m.plan.rules...)
 		if err == nil {
 			backoff = newBackoff()
 		} else if sleep(ctx, m.cluster.config.Clock, backoff.Step(), nil) {

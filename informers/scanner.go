@@ -59,7 +59,7 @@ func (s *scanner) run(ctx context.Context) {
 		s.scanning, s.err, s.again = false, err, s.again || err != nil
 		again := s.again
 		s.mu.Unlock()
-		s.cluster.config.Sink.Reconsider(decide.Unknown, s.namespace)
+		s.reconsider(s.cluster.config.Sink, s.rule)
 		if err != nil && ctx.Err() == nil {
 			s.cluster.config.Metrics.WatchFailures.WithLabelValues(s.resource.String()).Inc()
 		}
