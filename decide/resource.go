@@ -98,6 +98,18 @@ func Named(served []*Resource, test func(*Resource) bool) []*Resource {
 	return named
 }
 
+// OnlyResource takes what Named found for a name as it was written, and refuses none or several.
+func OnlyResource(name string, named []*Resource) (*Resource, error) {
+	switch len(named) {
+	case 0:
+		return nil, fmt.Errorf(`%w %q that can be listed, watched and deleted: take the NAME or KIND from "kubectl api-resources"`, ErrNotServed, name)
+	case 1:
+		return named[0], nil
+	default:
+		return nil, fmt.Errorf("%q is ambiguous: write %s or %s", name, named[0], named[1])
+	}
+}
+
 // ResourceNames is a list of resources from a flag.
 type ResourceNames []ResourceName
 

@@ -36,7 +36,7 @@ type SurveyConfig struct {
 	// Namespace, unless empty, limits the survey to that Namespace and the objects in it.
 	Namespace string
 	// Labelled hears of each object with the TTL label, one at a time.
-	Labelled func(*decide.Object)
+	Labelled func(*decide.Object, *decide.Record)
 }
 
 // Survey reads a cluster once, with someone's own credentials, for verdicts like the controller's. It writes nothing.
@@ -184,7 +184,7 @@ func (s *Survey) readLabelled(ctx context.Context, resource *decide.Resource) {
 	protects := s.protector(resource)
 	s.noteGuard(resource, s.list(ctx, s.cluster.source(s.reach(resource), false), resource, decide.TTLLabel, func(read item) {
 		if record := protects(read); record.HasTTL() && s.reaches(record.Key()) {
-			s.config.Labelled(&decide.Object{Resource: resource, Meta: read.meta})
+			s.config.Labelled(&decide.Object{Resource: resource, Meta: read.meta}, record)
 		}
 	}))
 }

@@ -1,6 +1,7 @@
 package expiry
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,8 +35,9 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	}
 	for _, excluded := range p.exclude {
 		for _, name := range excluded.resources {
-			if !slices.ContainsFunc(served, name.Names) {
-				return nil, fmt.Errorf("%s.resources: %w", excluded.field, notServed(name))
+			// An exclusion may name several resources.
+			if _, err := resolve(name, served); errors.Is(err, decide.ErrNotServed) {
+				return nil, fmt.Errorf("%s.resources: %w", excluded.field, err)
 			}
 		}
 	}
@@ -43,18 +45,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 }
 
 func resolve(name decide.ResourceName, served []*decide.Resource) (*decide.Resource, error) {
-	switch named := decide.Named(served, name.Names); len(named) {
-	case 0:
-		return nil, notServed(name)
-	case 1:
-		return named[0], nil
-	default:
-		return nil, fmt.Errorf("%q is ambiguous: write %s or %s", name, named[0], named[1])
-	}
-}
-
-func notServed(name decide.ResourceName) error {
-	return fmt.Errorf("%w %q that can be listed, watched and deleted: take the NAME or KIND from \"kubectl api-resources\"", decide.ErrNotServed, name)
+	return decide.OnlyResource(name.String(), decide.Named(served, name.Names))
 }
 
 func (p *Policy) admit(resource *decide.Resource) error {

@@ -1,6 +1,7 @@
 package sizing
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -72,8 +73,8 @@ func TestAFileIsReadAsPeopleSaveIt(t *testing.T) {
 		assert.Equal(t, 1, load.policies, text)
 	}
 	for text, want := range map[string]string{
-		"": "no policy", "a: [": "not valid YAML", policies + "---\nspec: {}": ": it lacks apiVersion",
-		strings.Replace(policies, "1h", "1y", 1): `the policy "old": expire.after`, strings.Repeat("#", 17<<20): "larger than",
+		"": "no policy", "a: [": "not valid YAML", policies + "---\nspec: {}": fmt.Sprintf("-:%d: it lacks apiVersion", strings.Count(policies, "\n")+2),
+		strings.Replace(policies, "1h", "1y", 1): `the policy "old": expire.after`, strings.Repeat("#", 16<<20+1): "larger than",
 	} {
 		require.ErrorContains(t, new(Load).AddPolicies("-", strings.NewReader(text)), want)
 	}

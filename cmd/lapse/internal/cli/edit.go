@@ -124,11 +124,7 @@ func (e *editor) foresee(t target, change edit) (preview.Verdict, error) {
 		}
 		e.previews[namespace] = taken
 	}
-	key, err := e.previews[namespace].Key(name, t.info.Namespace, t.info.Name)
-	if err != nil {
-		return preview.Verdict{}, err
-	}
-	explained, err := e.previews[namespace].Explain(e.Context(), key, change.amend)
+	explained, err := e.previews[namespace].Explain(e.Context(), name, t.info.Namespace, t.info.Name, change.amend)
 	if err != nil {
 		return preview.Verdict{}, err
 	}

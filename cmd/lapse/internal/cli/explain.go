@@ -116,11 +116,7 @@ func (c *explainCommand) explainLive(resource *decide.Resource, namespace, name 
 	if err != nil {
 		return answer, err
 	}
-	key, err := taken.Key(resource.GroupResource(), namespace, name)
-	if err == nil {
-		answer.Explanation, err = taken.Explain(c.Context(), key, nil)
-	}
-	if err != nil {
+	if answer.Explanation, err = taken.Explain(c.Context(), resource.GroupResource(), namespace, name, nil); err != nil {
 		return answer, err
 	}
 	answer.Notes = slices.Concat(answer.Notes, notes, taken.Notes())

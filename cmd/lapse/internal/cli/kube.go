@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/resource"
@@ -116,14 +117,16 @@ func (k *kube) resolve(ctx context.Context, text string) (*decide.Resource, erro
 		}
 		named = decide.Named(served, name.Names)
 	}
-	switch len(named) {
-	case 0:
-		return nil, fmt.Errorf(`%w %q that can be listed, watched and deleted: take the NAME or KIND from "kubectl api-resources"`, decide.ErrNotServed, text)
-	case 1:
-		return named[0], nil
-	default:
-		return nil, fmt.Errorf("%q is ambiguous: write %s or %s", text, named[0], named[1])
+	return decide.OnlyResource(text, named)
+}
+
+// labelSelector returns that of -l, which picks everything if it is not given.
+func (k *kube) labelSelector() (labels.Selector, error) {
+	selector, err := labels.Parse(k.selector)
+	if err != nil {
+		return nil, fmt.Errorf("-l is %q: %w", k.selector, err)
 	}
+	return selector, nil
 }
 
 // splitKinds takes "jobs pods" and "jobs,pods" alike.

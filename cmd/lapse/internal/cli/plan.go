@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/decide"
@@ -82,8 +81,8 @@ func (c *planCommand) run(args []string) error {
 }
 
 func (c *planCommand) filter(args []string) (filter preview.Filter, err error) {
-	if filter.Selector, err = labels.Parse(c.kube.selector); err != nil {
-		return filter, fmt.Errorf("-l is %q: %w", c.kube.selector, err)
+	if filter.Selector, err = c.kube.labelSelector(); err != nil {
+		return filter, err
 	}
 	for _, text := range splitKinds(args) {
 		if strings.Contains(text, "/") {

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/restore"
@@ -118,8 +117,8 @@ func (c *restoreCommand) narrowing() (query restore.Query, err error) {
 	}
 	query = restore.Query{Rule: strings.TrimSpace(c.rule), Bodies: !c.list}
 	if c.kube.selector != "" {
-		if query.Selector, err = labels.Parse(c.kube.selector); err != nil {
-			return query, fmt.Errorf("-l is %q: %w", c.kube.selector, err)
+		if query.Selector, err = c.kube.labelSelector(); err != nil {
+			return query, err
 		}
 	}
 	if span, spanErr := decide.ParseDuration(strings.TrimSpace(c.since)); spanErr == nil {

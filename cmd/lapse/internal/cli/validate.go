@@ -102,12 +102,8 @@ func (c *validateCommand) judge(cluster *offline.Cluster, drafts []offline.Draft
 	if err != nil {
 		return nil, err
 	}
-	for _, given := range cluster.Keys {
-		key, err := taken.Key(given.Resource.GroupResource(), given.Namespace(), given.Name())
-		if err != nil {
-			return nil, err
-		}
-		explained, err := taken.Explain(c.Context(), key, nil)
+	for _, key := range cluster.Keys {
+		explained, err := taken.Explain(c.Context(), key.Resource.GroupResource(), key.Namespace(), key.Name(), nil)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}

@@ -9,6 +9,9 @@ import (
 	"github.com/kube-lapse/lapse/informers"
 )
 
+// IsPolicy tells a policy's record from that of an exception.
+func IsPolicy(record *decide.Record) bool { return policy.Is(record.Key().Resource.GroupResource()) }
+
 // RuleName returns that of a policy's rule.
 func RuleName(record *decide.Record) string {
 	return record.Key().Resource.Kind + "/" + record.Key().Path

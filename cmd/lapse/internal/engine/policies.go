@@ -42,11 +42,10 @@ func newPolicySet(e *Engine) *policySet { return &policySet{Engine: e, ticks: &d
 
 // update returns the rules that are to run.
 func (s *policySet) update(records []*decide.Record, view informers.View) (rules []*decide.Rule) {
-	isPolicy := func(record *decide.Record) bool { return policy.Is(record.Key().Resource.GroupResource()) }
-	exceptions, known := slices.DeleteFunc(slices.Clone(records), isPolicy), map[types.UID]*knownPolicy{}
+	exceptions, known := slices.DeleteFunc(slices.Clone(records), IsPolicy), map[types.UID]*knownPolicy{}
 	var policies []deleter.Policy
 	for _, record := range records {
-		if !isPolicy(record) {
+		if !IsPolicy(record) {
 			continue
 		}
 		next := s.review(record, kyverno.ExceptionsTo(record, exceptions), view)

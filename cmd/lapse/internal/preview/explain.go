@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -57,7 +58,11 @@ type inquiry struct {
 }
 
 // Explain reads the object. amend, unless nil, changes it before any rule sees it.
-func (p *Preview) Explain(ctx context.Context, key decide.Key, amend func(*decide.Object)) (*Explanation, error) {
+func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, namespace, name string, amend func(*decide.Object)) (*Explanation, error) {
+	key, err := p.key(resource, namespace, name)
+	if err != nil {
+		return nil, err
+	}
 	q := &inquiry{Preview: p, key: key, amend: amend}
 	if err := q.read(ctx, nil, p.config.Now, q.askLabel); err != nil {
 		return nil, err
@@ -167,11 +172,11 @@ func (q *inquiry) finding(name string, record *decide.Record) RuleFinding {
 
 func (q *inquiry) guards() (findings []GuardFinding) {
 	// Each record has the object's own metadata. That of a policy has no right missing, as the policy runs.
-	vetoes := q.decider.Vetoes(q.own)
+	record := q.own
 	if slices.ContainsFunc(q.records, (*decide.Record).FromPolicies) {
-		vetoes = q.decider.Vetoes(q.records[len(q.records)-1])
+		record = q.records[len(q.records)-1]
 	}
-	vetoes = append(vetoes, q.config.Halt)
+	vetoes := append(q.decider.Vetoes(record), q.config.Halt)
 	for _, guard := range []decide.Reason{
 		decide.Terminating, decide.Protected, decide.ProtectedNamespace, decide.ProtectedResource, decide.ForeignOwner,
 		decide.ProtectedDependent, decide.Forbidden, decide.Unknown, decide.Paused,

@@ -50,12 +50,12 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 		return byKey[key]
 	}
 	unseen := 0
-	p, err := take(ctx, config, func(object *decide.Object) {
+	p, err := take(ctx, config, func(object *decide.Object, record *decide.Record) {
 		config.count()
 		if len(config.Drafts) > 0 {
 			return
 		}
-		if record := config.Guards.Record(object.Resource, object.Meta); config.outOfScope(record.Key()) == "" {
+		if config.outOfScope(record.Key()) == "" {
 			add(object, record)
 		} else {
 			unseen++

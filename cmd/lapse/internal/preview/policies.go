@@ -22,23 +22,21 @@ type runnable struct {
 	stopped decide.Veto
 }
 
-func isPolicy(record *decide.Record) bool { return policy.Is(record.Key().Resource.GroupResource()) }
-
 func (p *Preview) bindPolicies() {
 	live, drafts := p.survey.Policies(), p.config.Drafts
 	sameAs := func(a *decide.Record) func(*decide.Record) bool {
 		return func(b *decide.Record) bool { return a.Key().String() == b.Key().String() }
 	}
 	exceptions := slices.DeleteFunc(slices.Clone(live), func(record *decide.Record) bool { return slices.ContainsFunc(drafts, sameAs(record)) })
-	exceptions = slices.DeleteFunc(append(exceptions, drafts...), isPolicy)
+	exceptions = slices.DeleteFunc(append(exceptions, drafts...), engine.IsPolicy)
 	for _, record := range live {
-		if len(drafts) == 0 && isPolicy(record) {
+		if len(drafts) == 0 && engine.IsPolicy(record) {
 			stored, unreadable := policy.Status(record)
 			p.bind(record, exceptions, stored, unreadable).start(p, policy.Since(record, stored, p.config.Now))
 		}
 	}
 	for _, draft := range drafts {
-		if !isPolicy(draft) {
+		if !engine.IsPolicy(draft) {
 			continue
 		}
 		var stored v1alpha1.PolicyStatus

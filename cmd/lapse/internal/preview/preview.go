@@ -47,10 +47,10 @@ type Preview struct {
 
 // Take reads the cluster's policies and protections.
 func Take(ctx context.Context, config Config) (*Preview, error) {
-	return take(ctx, config, func(*decide.Object) { config.count() })
+	return take(ctx, config, func(*decide.Object, *decide.Record) { config.count() })
 }
 
-func take(ctx context.Context, config Config, labelled func(*decide.Object)) (_ *Preview, err error) {
+func take(ctx context.Context, config Config, labelled func(*decide.Object, *decide.Record)) (_ *Preview, err error) {
 	p := &Preview{config: config, breakers: breakers{}}
 	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
 		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
@@ -80,8 +80,8 @@ func (p *Preview) note(format string, values ...any) {
 // Notes says what limits the answers so far.
 func (p *Preview) Notes() []string { return slices.Concat(p.notes, p.survey.Gaps()) }
 
-// Key returns that of an object, or an error if the cluster does not serve its resource.
-func (p *Preview) Key(resource schema.GroupResource, namespace, name string) (decide.Key, error) {
+// key returns that of an object, or an error if the cluster does not serve its resource.
+func (p *Preview) key(resource schema.GroupResource, namespace, name string) (decide.Key, error) {
 	key := decide.Key{Resource: p.survey.Resource(resource), Path: name}
 	if key.Resource == nil {
 		return key, fmt.Errorf("%w %s", decide.ErrNotServed, resource)
