@@ -30,6 +30,18 @@ func BenchmarkMove(b *testing.B) {
 	})
 }
 
+// BenchmarkFill is what a first list does to the heap. Its garbage is part of lapse's peak memory.
+func BenchmarkFill(b *testing.B) {
+	keys := names(100_000)
+	b.ReportAllocs()
+	for b.Loop() {
+		var h heap.Heap[string]
+		for i, key := range keys {
+			h.Set(key, int64(i%horizon))
+		}
+	}
+}
+
 func compare(b *testing.B, step func(queue, []string, *rand.Rand)) {
 	b.Helper()
 	for _, size := range []int{1_000, 100_000, 1_000_000} {

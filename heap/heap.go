@@ -64,7 +64,7 @@ func (h *Heap[K]) Remove(key K) bool {
 func (h *Heap[K]) RemoveFunc(drop func(K) bool) {
 	var dropped []nodeID
 	for _, entry := range h.slots {
-		if drop(h.index.nodes[entry.node].key) {
+		if drop(h.index.node(entry.node).key) {
 			dropped = append(dropped, entry.node)
 		}
 	}
@@ -78,7 +78,7 @@ func (h *Heap[K]) Peek() (key K, at int64, ok bool) {
 	if len(h.slots) == 0 {
 		return key, 0, false
 	}
-	return h.index.nodes[h.slots[0].node].key, h.slots[0].at, true
+	return h.index.node(h.slots[0].node).key, h.slots[0].at, true
 }
 
 // Pop is Peek, and takes that key out.

@@ -96,6 +96,22 @@ func requireAgreement(t *testing.T, want model, h *heap.Heap[int], key int) {
 	}
 }
 
+func TestKeysOutliveTheGrowthOfTheHeap(t *testing.T) {
+	keys := names(5000)
+	var h heap.Heap[string]
+	for i, key := range keys {
+		h.Set(key, int64(-i))
+	}
+	for i, key := range slices.Backward(keys) {
+		at, ok := h.Get(key)
+		require.True(t, ok)
+		require.Equal(t, int64(-i), at)
+		popped, _, _ := h.Pop()
+		require.Equal(t, key, popped)
+	}
+	assert.Zero(t, h.Len())
+}
+
 func TestTheZeroHeapIsEmpty(t *testing.T) {
 	var h heap.Heap[string]
 	_, _, ok := h.Pop()
