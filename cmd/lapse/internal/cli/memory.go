@@ -13,7 +13,7 @@ import (
 const (
 	// gcPercent is below Go's 100 because most of the heap is records that stay: room for as much garbage again would be
 	// the largest part of lapse's memory.
-	gcPercent = 60
+	gcPercent = 50
 	// limitShare leaves room for the binary's own pages, which Go's limit does not count.
 	limitShare = 0.85
 )
