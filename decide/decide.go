@@ -139,18 +139,13 @@ func (v Verdict) rank(now time.Time) int {
 // guard turns the winning claim into the verdict.
 func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
-	var veto Veto
-	first := func(found Veto) bool {
-		veto = found
-		return false
-	}
-	d.Guards.ownVetoes(record, first)
-	if veto.Reason == "" && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
-		d.Lookup.Facts(record).vetoes(record, first)
+	found := d.Guards.ownVetoes(record)
+	if len(found) == 0 && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
+		found = d.Lookup.Facts(record).vetoes(record)
 	}
 	switch {
-	case veto.Reason != "":
-		verdict = verdict.vetoed(veto)
+	case len(found) > 0:
+		verdict = verdict.vetoed(found[0])
 	case verdict.Reason != NotYetDue || verdict.Deadline.IsZero() || now.Before(verdict.Deadline):
 	case d.DryRun:
 		verdict.Reason, verdict.Detail = DryRun, "it would be deleted without --dry-run"

@@ -157,6 +157,7 @@ func TestEachGuardGivesItsReason(t *testing.T) {
 		"protected dependent":        {func(s *subject) { s.facts.Dependent = "pods ci/web" }, ProtectedDependent},
 		"terminating":                {func(s *subject) { s.object.DeletionTimestamp = new(metav1.NewTime(created)) }, Terminating},
 		"missing right":              {func(s *subject) { s.facts.MissingRight = "cannot delete" }, Forbidden},
+		"halted":                     {func(s *subject) { s.facts.Halt = Veto{Reason: Paused, Detail: "the stop is set"} }, Paused},
 		"not synced":                 {func(s *subject) { s.facts.Synced = false }, Unknown},
 		"stale Namespaces":           {func(s *subject) { s.facts.NamespacesStale = "no answer" }, Unknown},
 		"unseen Namespace":           {func(s *subject) { s.facts.Namespace = nil }, Unknown},

@@ -54,20 +54,38 @@ type Facts struct {
 	Uncovered string
 }
 
-// vetoes applies the guards that concern other objects, until yield returns false. Lasting reasons come first, so that
-// the reason does not flap.
-func (f Facts) vetoes(record *Record, yield func(Veto) bool) {
+// vetoes applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
+func (f Facts) vetoes(record *Record) (found vetoes) {
 	resource := record.resource
-	veto := func(reason Reason, detail string) (last bool) { return !yield(Veto{Reason: reason, Detail: detail}) }
-	brief := func(detail string) (last bool) { return !yield(Veto{Reason: Unknown, Detail: detail, Brief: true}) }
-	_ = f.Namespace != nil && f.Namespace.CoversContents() && veto(Protected, "its Namespace "+f.Namespace.traits.Value().protection.describe()) ||
-		f.Dependent != "" && veto(ProtectedDependent, "deleting it would delete the protected "+f.Dependent) ||
-		f.MissingRight != "" && veto(Forbidden, f.MissingRight) ||
-		f.Halt.Reason != "" && veto(f.Halt.Reason, f.Halt.Detail) ||
-		!f.Synced && brief("protections are still being read") ||
-		f.NamespacesStale != "" && veto(Unknown, f.NamespacesStale) ||
-		resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight && veto(Unknown, "its Namespace has not been seen") ||
-		f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()) && veto(Unknown, "it may hold a protected object: "+f.Uncovered) ||
-		f.UnreadableOwner != "" && resource.UsuallyOwns() && veto(Unknown, "it may be an indirect owner of a protected object: "+f.UnreadableOwner) ||
-		f.OwnersPending && brief("the owners of a protected object are still being read")
+	if f.Namespace != nil && f.Namespace.CoversContents() {
+		found.add(Protected, "its Namespace "+f.Namespace.traits.Value().protection.describe())
+	}
+	if f.Dependent != "" {
+		found.add(ProtectedDependent, "deleting it would delete the protected "+f.Dependent)
+	}
+	if f.MissingRight != "" {
+		found.add(Forbidden, f.MissingRight)
+	}
+	if f.Halt.Reason != "" {
+		found.add(f.Halt.Reason, f.Halt.Detail)
+	}
+	if !f.Synced {
+		found.addBrief("protections are still being read")
+	}
+	if f.NamespacesStale != "" {
+		found.add(Unknown, f.NamespacesStale)
+	}
+	if resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
+		found.add(Unknown, "its Namespace has not been seen")
+	}
+	if f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()) {
+		found.add(Unknown, "it may hold a protected object: "+f.Uncovered)
+	}
+	if f.UnreadableOwner != "" && resource.UsuallyOwns() {
+		found.add(Unknown, "it may be an indirect owner of a protected object: "+f.UnreadableOwner)
+	}
+	if f.OwnersPending {
+		found.addBrief("the owners of a protected object are still being read")
+	}
+	return found
 }

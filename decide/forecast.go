@@ -20,12 +20,6 @@ func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 }
 
 // Vetoes returns that of every guard that would keep the object, were it due. A verdict names only the first.
-func (d *Decider) Vetoes(record *Record) (vetoes []Veto) {
-	each := func(veto Veto) bool {
-		vetoes = append(vetoes, veto)
-		return true
-	}
-	d.Guards.ownVetoes(record, each)
-	d.Lookup.Facts(record).vetoes(record, each)
-	return vetoes
+func (d *Decider) Vetoes(record *Record) []Veto {
+	return append(d.Guards.ownVetoes(record), d.Lookup.Facts(record).vetoes(record)...)
 }

@@ -25,21 +25,43 @@ type Veto struct {
 	Brief  bool
 }
 
-// ownVetoes applies the guards that read nothing but the record, until yield returns false.
-func (g *Guards) ownVetoes(record *Record, yield func(Veto) bool) {
+// vetoes lists refusals. A verdict names the first.
+type vetoes []Veto
+
+func (v *vetoes) add(reason Reason, detail string) {
+	*v = append(*v, Veto{Reason: reason, Detail: detail})
+}
+
+func (v *vetoes) addBrief(detail string) {
+	*v = append(*v, Veto{Reason: Unknown, Detail: detail, Brief: true})
+}
+
+// ownVetoes applies the guards that read nothing but the record.
+func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	traits, key := record.traits.Value(), record.Key()
 	namespace := key.Namespace()
 	if key.Resource.IsNamespaces() {
 		namespace = key.Name()
 	}
-	veto := func(reason Reason, detail string) (last bool) { return !yield(Veto{Reason: reason, Detail: detail}) }
-	_ = !record.rare().deletion.IsZero() && veto(Terminating, "it is already being deleted") ||
-		traits.protection != unprotected && veto(Protected, "it "+traits.protection.describe()) ||
-		(g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault) &&
-			veto(ProtectedNamespace, fmt.Sprintf("the namespace %q is protected", namespace)) ||
-		g.Resources.Include(key.Resource) && veto(ProtectedResource, fmt.Sprintf("--protect-resources includes %s", key.Resource)) ||
-		traits.foreignOwner != "" && veto(ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner)) ||
-		traits.unreadable != "" && veto(Unknown, traits.unreadable)
+	if !record.rare().deletion.IsZero() {
+		found.add(Terminating, "it is already being deleted")
+	}
+	if traits.protection != unprotected {
+		found.add(Protected, "it "+traits.protection.describe())
+	}
+	if g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault {
+		found.add(ProtectedNamespace, fmt.Sprintf("the namespace %q is protected", namespace))
+	}
+	if g.Resources.Include(key.Resource) {
+		found.add(ProtectedResource, fmt.Sprintf("--protect-resources includes %s", key.Resource))
+	}
+	if traits.foreignOwner != "" {
+		found.add(ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner))
+	}
+	if traits.unreadable != "" {
+		found.add(Unknown, traits.unreadable)
+	}
+	return found
 }
 
 func (g *Guards) protectsNamespace(name string) bool {
