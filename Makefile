@@ -31,8 +31,8 @@ sandbox: build ## Run a throwaway control plane until interrupted
 	bin/lapse-bench sandbox bin/kubeconfig
 
 # The real-server tests spend their time waiting for deadlines, so more of them than there are cores can run at once.
-# The timeout leaves room for the first run, which may have to build the control plane.
 test: ## Run every test, the real-server ones too
+	go run ./e2e/prepare
 	go test -race -count=1 -parallel=6 -timeout=45m ./...
 
 lint: ## Needs golangci-lint 2.12 or later

@@ -27,6 +27,12 @@ type programs struct {
 	etcd, apiServer, controllerManager string
 }
 
+// Install fills the cache of programs if need be, and tells progress how long that takes. Start does the same.
+func Install(ctx context.Context, progress io.Writer) error {
+	_, err := findPrograms(ctx, progress)
+	return err
+}
+
 // findPrograms returns those in $LAPSE_SANDBOX_BIN or in the cache, and fills the cache if need be.
 func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 	etcdDir := os.Getenv("LAPSE_SANDBOX_BIN")
