@@ -35,6 +35,9 @@ type Rule struct {
 	// Notes name the parts of the policy that have no effect.
 	Notes []string
 
+	// After is the duration that an outcome's expiry counts, or 0 if that is an instant.
+	After time.Duration
+
 	// Schedule, if not nil, moves each expiry to the tick after it.
 	Schedule Schedule
 	// Since is the time after which the first tick that has not been run falls.

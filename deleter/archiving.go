@@ -20,10 +20,7 @@ const (
 	expiryGap = time.Hour
 )
 
-var (
-	errUnarchived = errors.New("cannot archive it")
-	errOvertaken  = errors.New("the verdict has changed while the object was archived")
-)
+var errUnarchived = errors.New("cannot archive it")
 
 // Archiving says what is kept of the objects that are deleted. The zero value keeps nothing.
 type Archiving struct {
@@ -36,24 +33,13 @@ func (a Archiving) keeps(resource *decide.Resource) bool {
 	return a.Secrets || resource.String() != "secrets"
 }
 
-// archive stores the very version that the DELETE will pin. That takes time, so it then takes the verdict again.
+// archive stores the very version that the DELETE will pin.
 func (d *Deleter) archive(ctx context.Context, verdict decide.Verdict) error {
-	record := verdict.Record
-	if err := d.store(ctx, verdict); apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	err := d.store(ctx, verdict)
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
 		return err
-	} else if err != nil {
-		return fmt.Errorf("%w: %v", errUnarchived, err) //nolint:errorlint // the store's failures are not the API server's
 	}
-	d.config.Reader.RereadSurroundings(ctx, record)
-	records := []*decide.Record{record}
-	if d.outdated(verdict) {
-		records, _ = d.config.Reader.Reread(ctx, record) // with none, nothing is confirmed
-	}
-	fresh := d.config.Judge.Judge(records, d.config.Clock.Now())
-	if !confirms(fresh, verdict) || d.outdated(fresh) || fresh.Record.Version() != record.Version() || ctx.Err() != nil || d.lease.Err() != nil {
-		return errOvertaken
-	}
-	return nil
+	return fmt.Errorf("%w: %v", errUnarchived, err) //nolint:errorlint // the store's failures are not the API server's
 }
 
 func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
@@ -98,7 +84,7 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 // expireEntries removes old ones until ctx ends.
 func (d *Deleter) expireEntries(ctx context.Context) {
 	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); pause = expiryGap {
-		if d.config.Reader.ClockAhead() {
+		if d.config.Reader.Halt().Reason == decide.ClockSkew {
 			continue
 		}
 		removed, err := d.config.Archiving.Expire(ctx, d.config.Clock.Now().Add(-d.config.Archiving.Retention))

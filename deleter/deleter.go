@@ -40,7 +40,8 @@ type Reader interface {
 	Body(context.Context, *decide.Record) (map[string]any, error)
 	// Contents hands over the objects in a namespace, of the wanted resources that lapse may list.
 	Contents(ctx context.Context, namespace string, wanted func(*decide.Resource) bool, take func(map[string]any) error) error
-	ClockAhead() bool
+	// Halt returns what keeps every object now, if anything does.
+	Halt() decide.Veto
 	// Defer moves an object from the ticks that have passed to the next.
 	Defer(decide.Key)
 	// Matches yields at least the records with a result of the rule or, if that is nil, of any policy.

@@ -2,8 +2,6 @@ package deleter
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -76,81 +74,43 @@ func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (
 		return false
 	}
 	defer d.lanes.leave(key.Resource)
-	d.config.Reader.RereadSurroundings(ctx, first.Record)
-	// The waits above can be long, so the verdict that counts comes after them.
-	verdict := d.judge(key)
-	var err error
-	if d.outdated(verdict) {
-		_, err = d.config.Reader.Reread(ctx, verdict.Record)
-		verdict = d.judge(key)
-	}
-	switch {
-	case !verdict.Deletes():
-		d.keep(verdict)
-	case apierrors.IsNotFound(err):
-		d.alreadyGone(verdict)
-	case d.outdated(verdict):
-		verdict.Reason, verdict.Detail = decide.Unknown, fmt.Sprintf("it and its lookups cannot be read again within %s; lapse keeps trying", decide.MaxLookupAge)
-		d.recordOnce(outcomeKept, verdict)
-		d.retryLater(verdict.Record, 0, true)
-	case !confirms(verdict, first):
-		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
-	case ctx.Err() == nil && d.lease.Err() == nil:
-		return d.delete(ctx, requests, verdict)
-	}
-	return false
-}
-
-// outdated reports whether the verdict would delete on the strength of a lookup that is too old.
-func (d *Deleter) outdated(verdict decide.Verdict) bool {
-	return verdict.Deletes() && verdict.Record.Outdated(d.config.Clock.Now())
-}
-
-// confirms reports whether the fresh verdict deletes what the first did, under the rule whose limits were applied.
-func confirms(fresh, first decide.Verdict) bool {
-	return fresh.Deletes() && fresh.Rule == first.Rule && fresh.Record.UID() == first.Record.UID()
+	// The wait for a token can be long, so the work starts from the latest version.
+	verdict, ok := d.confirm(ctx, first, latestSeen)
+	return ok && d.delete(ctx, requests, verdict)
 }
 
 func (d *Deleter) judge(key decide.Key) decide.Verdict {
 	return d.config.Judge.Judge(d.config.Reader.Records(key), d.config.Clock.Now())
 }
 
-// delete reports whether it sent a DELETE, which it does not if the archive fails.
+// delete takes a confirmed verdict, and reports whether it sent a DELETE.
 func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) (sent bool) {
-	try := func() error {
+	var err error
+	for tries, ok := 1, true; ; tries++ {
 		if d.config.Archiving.Archive != nil {
-			if err := d.archive(ctx, verdict); err != nil {
-				return err
+			if err = d.archive(ctx, verdict); err == nil {
+				if verdict, ok = d.confirm(ctx, verdict, sameVersion); !ok {
+					return sent
+				}
 			}
 		}
-		sent = true
-		return d.send(requests, verdict)
-	}
-	err := try()
-	for conflicts := 1; apierrors.IsConflict(err) && conflicts < maxConflicts && d.throttle.wait(ctx, false); conflicts++ {
-		// GET, verdict and DELETE come back to back, or an object that changes all the time would never go.
-		current, readErr := d.config.Reader.Reread(ctx, verdict.Record)
-		if readErr != nil {
-			if apierrors.IsNotFound(readErr) {
-				err = readErr
-			}
+		if err == nil {
+			sent, err = true, d.send(requests, verdict)
+		}
+		if !apierrors.IsConflict(err) || tries == maxConflicts || !d.throttle.wait(ctx, false) {
 			break
 		}
-		fresh := d.config.Judge.Judge(current, d.config.Clock.Now())
-		if !confirms(fresh, verdict) || d.outdated(fresh) || d.lease.Err() != nil {
-			// The watch is about to bring this version, or the scanner has it now. It is then judged like any other.
-			d.retryLater(verdict.Record, 0, false)
+		if verdict, ok = d.confirm(ctx, verdict, fetchedVersion); !ok {
 			return sent
 		}
-		verdict = fresh
-		err = try()
+		err = nil
 	}
 	switch {
 	case err == nil:
 		d.deleted(verdict)
 	case apierrors.IsNotFound(err):
 		d.alreadyGone(verdict)
-	case errors.Is(err, errOvertaken) || !sent && ctx.Err() != nil:
+	case !sent && ctx.Err() != nil:
 		d.retryLater(verdict.Record, 0, false)
 	default:
 		d.failed(verdict, err)

@@ -75,9 +75,6 @@ func (s *skew) isAhead() bool {
 	return s.ahead
 }
 
-// ClockAhead reports whether the local clock is ahead of the API server's.
-func (c *Cluster) ClockAhead() bool { return c.skew.isAhead() }
-
 // Dated wraps a transport, so that its answers tell the API server's time.
 func (c *Cluster) Dated(next http.RoundTripper) http.RoundTripper {
 	return datedTransport{next, c.skew}

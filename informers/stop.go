@@ -28,8 +28,8 @@ func (s *stopConsumer) listed() {
 	} else {
 		gauge.Set(0)
 		c.notices.clear(stopTopic, "the emergency stop has been released")
-		c.config.Sink.Reconsider(decide.Paused, "")
 	}
+	c.config.Sink.Reconsider(decide.Paused, "")
 	if record == nil || record.Body()["data"] == nil {
 		c.config.Sink.Republish()
 	}
@@ -50,6 +50,9 @@ func (s *stopConsumer) problem() string {
 	}
 	return "the emergency stop cannot be seen, so nothing is deleted: " + s.watcher.problem()
 }
+
+// Halt returns what keeps every object, if anything does.
+func (c *Cluster) Halt() decide.Veto { return c.halt(c.layout.Load()) }
 
 // halt returns what keeps every object, if anything does.
 func (c *Cluster) halt(current *layout) decide.Veto {

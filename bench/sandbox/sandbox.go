@@ -85,7 +85,9 @@ func (s *Sandbox) startManager(program string) error {
 	}
 	manager := exec.Command(program, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
 		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
-		"--controllers=namespace,garbagecollector,clusterrole-aggregation,deployment,replicaset,job,endpoint,endpointslice,ttl-after-finished")
+		"--service-account-private-key-file", filepath.Join(s.dir, "sa-signer.key"),
+		"--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount-token,persistentvolume-binder,pvc-protection,pv-protection,"+
+			"deployment,replicaset,statefulset,job,endpoint,endpointslice,ttl-after-finished")
 	if err := manager.Start(); err != nil {
 		return err
 	}

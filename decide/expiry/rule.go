@@ -15,7 +15,7 @@ import (
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	rule := &decide.Rule{
 		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(),
-		Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
+		After: p.after, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
 	for _, each := range p.expressions() {

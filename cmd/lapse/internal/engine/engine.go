@@ -131,10 +131,7 @@ func New(config Config) (*Engine, error) {
 	}
 	e.decider.Breakers = e.deleter
 	if config.WebhookListener != nil {
-		e.webhook, err = webhook.New(webhook.Config{
-			REST: config.REST, Listener: config.WebhookListener, Configuration: config.WebhookConfiguration,
-			Cluster: e.cluster, Scope: config.Scope, DryRun: config.DryRun, Clock: realClock, Log: config.Log,
-		})
+		e.webhook, err = e.newWebhook()
 	}
 	return e, err
 }
