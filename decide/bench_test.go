@@ -11,7 +11,7 @@ func BenchmarkWatchEvent(b *testing.B) {
 	s := newSubject()
 	decider, previous := s.decider(), s.record()
 	for b.Loop() {
-		decider.Deadline([]*Record{s.guards.Following(previous, s.record(), created)}, created)
+		decider.Deadline([]*Record{s.guards.Following(Sighting{Previous: previous, Now: created}, s.record())}, created)
 	}
 }
 

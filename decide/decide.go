@@ -5,8 +5,6 @@ package decide
 import (
 	"cmp"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Decider judges objects. It is safe for concurrent use.
@@ -97,6 +95,9 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 		}
 	}
 	if rule.Policy == nil {
+		if veto := d.Lookup.Inherited(claim.Record); veto.Reason != "" {
+			return claim.vetoed(veto)
+		}
 		return claim
 	}
 	switch standing := d.Lookup.Standing(rule); {
@@ -141,7 +142,8 @@ func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
 	found := d.Guards.ownVetoes(record)
 	if len(found) == 0 && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
-		found = d.Lookup.Facts(record).vetoes(record)
+		verdict.Propagation = propagation(verdict.Rule, record)
+		found = d.Lookup.Facts(record, verdict.Propagation).vetoes(record)
 	}
 	switch {
 	case len(found) > 0:
@@ -150,23 +152,14 @@ func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	case d.DryRun:
 		verdict.Reason, verdict.Detail = DryRun, "it would be deleted without --dry-run"
 	default:
-		verdict.Reason, verdict.Propagation = Expired, propagation(verdict.Rule, record.traits.Value().propagation)
+		verdict.Reason = Expired
 	}
 	return verdict
 }
 
 func (v Verdict) vetoed(veto Veto) Verdict {
-	v.Reason, v.Detail, v.Brief = veto.Reason, veto.Detail, veto.Brief
+	v.Reason, v.Detail, v.Brief, v.Recheck = veto.Reason, veto.Detail, veto.Brief, veto.Recheck
 	return v
-}
-
-// propagation is never empty: left to itself, the API server orphans the Pods of a Job.
-func propagation(rule *Rule, annotated metav1.DeletionPropagation) metav1.DeletionPropagation {
-	// Kyverno's policies do not read the annotation, so here it may only spare what they leave open.
-	if rule.Kyverno && (rule.Propagation != "" || annotated != metav1.DeletePropagationOrphan) {
-		annotated = ""
-	}
-	return cmp.Or(annotated, rule.Propagation, metav1.DeletePropagationBackground)
 }
 
 // earliest treats the zero time as none.

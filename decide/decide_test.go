@@ -15,11 +15,12 @@ var created = time.Date(2030, 1, 2, 3, 0, 0, 0, time.UTC)
 
 // subject is an object and its surroundings. As made by newSubject, it expires an hour after created.
 type subject struct {
-	resource *Resource
-	object   metav1.ObjectMeta
-	guards   Guards
-	facts    Facts
-	dryRun   bool
+	resource  *Resource
+	object    metav1.ObjectMeta
+	guards    Guards
+	facts     Facts
+	inherited Veto
+	dryRun    bool
 }
 
 func newSubject() *subject {
@@ -57,7 +58,9 @@ func (s *subject) ownedBy(apiVersion, kind string, controller bool) {
 	s.object.OwnerReferences = append(s.object.OwnerReferences, metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Controller: &controller})
 }
 
-func (s *subject) Facts(*Record) Facts { return s.facts }
+func (s *subject) Facts(*Record, metav1.DeletionPropagation) Facts { return s.facts }
+
+func (s *subject) Inherited(*Record) Veto { return s.inherited }
 
 func (s *subject) Namespace(string) *Record { return s.facts.Namespace }
 
@@ -124,7 +127,6 @@ func TestAnObjectExpiresAtItsDeadlineAndNotBefore(t *testing.T) {
 }
 
 func TestEachGuardGivesItsReason(t *testing.T) {
-	deployments := resource("apps", "deployments", "Deployment")
 	replicaSets := resource("apps", "replicasets", "ReplicaSet")
 	for name, test := range map[string]struct {
 		change func(*subject)
@@ -143,37 +145,41 @@ func TestEachGuardGivesItsReason(t *testing.T) {
 		"selector": {func(s *subject) {
 			s.guards.Selectors = []labels.Selector{labels.Nothing(), labels.Set{TTLLabel: "1h"}.AsSelector()}
 		}, Protected},
-		"in a protected Namespace":   {func(s *subject) { s.labelNamespace(map[string]string{ProtectLabel: "true"}) }, Protected},
-		"in a Namespace of never":    {func(s *subject) { s.labelNamespace(map[string]string{TTLLabel: "never"}) }, Expired},
-		"in kube-system":             {func(s *subject) { s.object.Namespace = "kube-system" }, ProtectedNamespace},
-		"in a chosen namespace":      {func(s *subject) { s.guards.Namespaces = []string{"ci"} }, ProtectedNamespace},
-		"in default":                 {func(s *subject) { s.object.Namespace = "default" }, Expired},
-		"default itself":             {func(s *subject) { s.becomeNamespace("default") }, ProtectedNamespace},
-		"kube-public itself":         {func(s *subject) { s.becomeNamespace("kube-public") }, ProtectedNamespace},
-		"protected resource":         {func(s *subject) { s.guards.Resources = names("ConfigMap") }, ProtectedResource},
-		"resource of another group":  {func(s *subject) { s.guards.Resources = names("configmaps.example.com") }, Expired},
-		"foreign owner":              {func(s *subject) { s.guards.Owners = names("jobs.batch"); s.ownedBy("batch/v1", "Job", false) }, ForeignOwner},
-		"owner of another group":     {func(s *subject) { s.guards.Owners = names("jobs.batch"); s.ownedBy("example.com/v1", "Job", true) }, Expired},
-		"protected dependent":        {func(s *subject) { s.facts.Dependent = "pods ci/web" }, ProtectedDependent},
-		"terminating":                {func(s *subject) { s.object.DeletionTimestamp = new(metav1.NewTime(created)) }, Terminating},
-		"missing right":              {func(s *subject) { s.facts.MissingRight = "cannot delete" }, Forbidden},
-		"halted":                     {func(s *subject) { s.facts.Halt = Veto{Reason: Paused, Detail: "the stop is set"} }, Paused},
-		"not synced":                 {func(s *subject) { s.facts.Synced = false }, Unknown},
-		"stale Namespaces":           {func(s *subject) { s.facts.NamespacesStale = "no answer" }, Unknown},
-		"unseen Namespace":           {func(s *subject) { s.facts.Namespace = nil }, Unknown},
-		"owners being read":          {func(s *subject) { s.facts.OwnersPending = true }, Unknown},
-		"uncovered, a Namespace":     {func(s *subject) { s.becomeNamespace("ci"); s.facts.Uncovered = "secrets" }, Unknown},
-		"unreadable owner, workload": {func(s *subject) { s.resource, s.facts.UnreadableOwner = deployments, "cannot get" }, Unknown},
-		"unreadable owner, custom":   {func(s *subject) { s.resource.Custom, s.facts.UnreadableOwner = true, "cannot get" }, Unknown},
-		"unreadable owner, other":    {func(s *subject) { s.facts.UnreadableOwner = "cannot get" }, Expired},
-		"unreadable renewal":         {func(s *subject) { s.object.Annotations[RenewedAtAnnotation] = "2030-01-02" }, Unknown},
-		"unreadable propagation":     {func(s *subject) { s.object.Annotations[PropagationAnnotation] = "" }, Unknown},
-		"no creation time":           {func(s *subject) { s.object.CreationTimestamp = metav1.Time{} }, Unknown},
-		"no UID":                     {func(s *subject) { s.object.UID = "" }, Unknown},
-		"no version":                 {func(s *subject) { s.object.ResourceVersion = "" }, Unknown},
-		"Endpoints":                  {func(s *subject) { s.resource = resource("", "endpoints", "Endpoints") }, Inherited},
-		"controlled ReplicaSet":      {func(s *subject) { s.resource = replicaSets; s.ownedBy("apps/v1", "Deployment", true) }, Inherited},
-		"ReplicaSet on its own":      {func(s *subject) { s.resource = replicaSets; s.ownedBy("v1", "Secret", false) }, Expired},
+		"in a protected Namespace":  {func(s *subject) { s.labelNamespace(map[string]string{ProtectLabel: "true"}) }, Protected},
+		"in a Namespace of never":   {func(s *subject) { s.labelNamespace(map[string]string{TTLLabel: "never"}) }, Expired},
+		"in kube-system":            {func(s *subject) { s.object.Namespace = "kube-system" }, ProtectedNamespace},
+		"in a chosen namespace":     {func(s *subject) { s.guards.Namespaces = []string{"ci"} }, ProtectedNamespace},
+		"in default":                {func(s *subject) { s.object.Namespace = "default" }, Expired},
+		"default itself":            {func(s *subject) { s.becomeNamespace("default") }, ProtectedNamespace},
+		"kube-public itself":        {func(s *subject) { s.becomeNamespace("kube-public") }, ProtectedNamespace},
+		"protected resource":        {func(s *subject) { s.guards.Resources = names("ConfigMap") }, ProtectedResource},
+		"resource of another group": {func(s *subject) { s.guards.Resources = names("configmaps.example.com") }, Expired},
+		"foreign owner":             {func(s *subject) { s.guards.Owners = names("jobs.batch"); s.ownedBy("batch/v1", "Job", false) }, ForeignOwner},
+		"owner of another group":    {func(s *subject) { s.guards.Owners = names("jobs.batch"); s.ownedBy("example.com/v1", "Job", true) }, Expired},
+		"protected dependent":       {func(s *subject) { s.facts.Related = []Veto{{Reason: ProtectedDependent, Detail: "pods ci/web"}} }, ProtectedDependent},
+		"terminating":               {func(s *subject) { s.object.DeletionTimestamp = new(metav1.NewTime(created)) }, Terminating},
+		"missing right":             {func(s *subject) { s.facts.MissingRight = "cannot delete" }, Forbidden},
+		"halted":                    {func(s *subject) { s.facts.Halt = Veto{Reason: Paused, Detail: "the stop is set"} }, Paused},
+		"not synced":                {func(s *subject) { s.facts.Synced = false }, Unknown},
+		"stale Namespaces":          {func(s *subject) { s.facts.NamespacesStale = "no answer" }, Unknown},
+		"unseen Namespace":          {func(s *subject) { s.facts.Namespace = nil }, Unknown},
+		"copied from a workload":    {func(s *subject) { s.inherited = Veto{Reason: Inherited, Detail: "a Deployment"} }, Inherited},
+		"a lasting reason after a brief one": {func(s *subject) {
+			s.facts.Related = []Veto{{Reason: Unknown, Detail: "being read", Brief: true}, {Reason: InUse, Detail: "a Pod"}}
+		}, InUse},
+		"Helm's record": {func(s *subject) { s.object.Name, s.object.Labels["owner"] = "sh.helm.release.v1.web.v3", "helm" }, ForeignOwner},
+		"the Project of a system namespace": {func(s *subject) {
+			s.becomeNamespace("kube-system")
+			s.resource = clusterResource("project.openshift.io", "projects", "Project")
+		}, ProtectedNamespace},
+		"unreadable renewal":     {func(s *subject) { s.object.Annotations[RenewedAtAnnotation] = "2030-01-02" }, Unknown},
+		"unreadable propagation": {func(s *subject) { s.object.Annotations[PropagationAnnotation] = "" }, Unknown},
+		"no creation time":       {func(s *subject) { s.object.CreationTimestamp = metav1.Time{} }, Unknown},
+		"no UID":                 {func(s *subject) { s.object.UID = "" }, Unknown},
+		"no version":             {func(s *subject) { s.object.ResourceVersion = "" }, Unknown},
+		"Endpoints":              {func(s *subject) { s.resource = resource("", "endpoints", "Endpoints") }, Inherited},
+		"controlled ReplicaSet":  {func(s *subject) { s.resource = replicaSets; s.ownedBy("apps/v1", "Deployment", true) }, Inherited},
+		"ReplicaSet on its own":  {func(s *subject) { s.resource = replicaSets; s.ownedBy("v1", "Secret", false) }, Expired},
 		"controlled revision": {func(s *subject) {
 			s.resource = resource("apps", "controllerrevisions", "ControllerRevision")
 			s.ownedBy("apps/v1", "StatefulSet", true)

@@ -1,8 +1,17 @@
 package decide
 
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // Lookup tells a Decider what it needs to know of other objects. It answers from memory.
 type Lookup interface {
-	Facts(*Record) Facts
+	// Facts is for a deletion with that propagation.
+	Facts(*Record, metav1.DeletionPropagation) Facts
+	// Inherited is the zero Veto unless the record's TTL is, or may be, a copy of that of its workload.
+	Inherited(*Record) Veto
 	// Namespace returns the last known state of a Namespace, or nil.
 	Namespace(name string) *Record
 	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
@@ -44,48 +53,41 @@ type Facts struct {
 	NamespaceOutOfSight bool
 	// NamespacesStale says why Namespaces are not known to be current.
 	NamespacesStale string
-	// Dependent names a protected object that the deletion would cascade to.
-	Dependent string
-	// OwnersPending is set while a chain of owners that could lead to this object is being read.
-	OwnersPending bool
-	// UnreadableOwner says which link of such a chain cannot be read.
-	UnreadableOwner string
-	// Uncovered says which resource may hold protected objects that lapse has not seen.
-	Uncovered string
+	// Related holds the refusals that rest on what would go with the object or uses it, or on not knowing that.
+	Related []Veto
 }
 
 // vetoes applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
 func (f Facts) vetoes(record *Record) (found vetoes) {
-	resource := record.resource
 	if f.Namespace != nil && f.Namespace.CoversContents() {
 		found.add(Protected, "its Namespace "+f.Namespace.traits.Value().protection.describe())
 	}
-	if f.Dependent != "" {
-		found.add(ProtectedDependent, "deleting it would delete the protected "+f.Dependent)
-	}
+	found = append(found, f.Related...)
 	if f.MissingRight != "" {
 		found.add(Forbidden, f.MissingRight)
 	}
 	if f.Halt.Reason != "" {
-		found.add(f.Halt.Reason, f.Halt.Detail)
-	}
-	if !f.Synced {
-		found.addBrief("protections are still being read")
+		found = append(found, f.Halt)
 	}
 	if f.NamespacesStale != "" {
 		found.add(Unknown, f.NamespacesStale)
 	}
-	if resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
+	if !f.Synced {
+		found = append(found, Veto{Reason: Unknown, Detail: "protections are still being read", Brief: true})
+	} else if record.resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
 		found.add(Unknown, "its Namespace has not been seen")
 	}
-	if f.Uncovered != "" && (resource.IsNamespaces() || resource.IsDefinitions()) {
-		found.add(Unknown, "it may hold a protected object: "+f.Uncovered)
-	}
-	if f.UnreadableOwner != "" && resource.UsuallyOwns() {
-		found.add(Unknown, "it may be an indirect owner of a protected object: "+f.UnreadableOwner)
-	}
-	if f.OwnersPending {
-		found.addBrief("the owners of a protected object are still being read")
-	}
+	slices.SortStableFunc(found, func(a, b Veto) int { return a.transience() - b.transience() })
 	return found
+}
+
+func (v Veto) transience() int {
+	switch {
+	case v.Brief:
+		return 2
+	case v.Reason == Unknown:
+		return 1
+	default:
+		return 0
+	}
 }

@@ -19,7 +19,8 @@ func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 	return verdict
 }
 
-// Vetoes returns that of every guard that would keep the object, were it due. A verdict names only the first.
-func (d *Decider) Vetoes(record *Record) []Veto {
-	return append(d.Guards.ownVetoes(record), d.Lookup.Facts(record).vetoes(record)...)
+// Vetoes returns that of every guard that would keep the object, were it due under the rule, which may be nil.
+// A verdict names only the first.
+func (d *Decider) Vetoes(record *Record, rule *Rule) []Veto {
+	return append(d.Guards.ownVetoes(record), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
 }

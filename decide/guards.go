@@ -20,9 +20,10 @@ type Guards struct {
 
 // Veto is a guard's refusal, with the fields of a Verdict. The zero Veto lets the object pass.
 type Veto struct {
-	Reason Reason
-	Detail string
-	Brief  bool
+	Reason  Reason
+	Detail  string
+	Brief   bool
+	Recheck time.Duration
 }
 
 // vetoes lists refusals. A verdict names the first.
@@ -32,15 +33,11 @@ func (v *vetoes) add(reason Reason, detail string) {
 	*v = append(*v, Veto{Reason: reason, Detail: detail})
 }
 
-func (v *vetoes) addBrief(detail string) {
-	*v = append(*v, Veto{Reason: Unknown, Detail: detail, Brief: true})
-}
-
 // ownVetoes applies the guards that read nothing but the record.
 func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	traits, key := record.traits.Value(), record.Key()
 	namespace := key.Namespace()
-	if key.Resource.IsNamespaces() {
+	if key.Resource.DeletesNamespace() {
 		namespace = key.Name()
 	}
 	if !record.rare().deletion.IsZero() {
@@ -49,7 +46,7 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	if traits.protection != unprotected {
 		found.add(Protected, "it "+traits.protection.describe())
 	}
-	if g.protectsNamespace(namespace) || key.Resource.IsNamespaces() && namespace == metav1.NamespaceDefault {
+	if g.ProtectsNamespace(namespace) || key.Resource.DeletesNamespace() && namespace == metav1.NamespaceDefault {
 		found.add(ProtectedNamespace, fmt.Sprintf("the namespace %q is protected", namespace))
 	}
 	if g.Resources.Include(key.Resource) {
@@ -58,13 +55,17 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	if traits.foreignOwner != "" {
 		found.add(ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner))
 	}
+	if traits.helmRecord {
+		found.add(ForeignOwner, "it is Helm's record of a release, whose objects would stay for ever without it")
+	}
 	if traits.unreadable != "" {
 		found.add(Unknown, traits.unreadable)
 	}
 	return found
 }
 
-func (g *Guards) protectsNamespace(name string) bool {
+// ProtectsNamespace reports whether the name alone protects a Namespace and all that is in it.
+func (g *Guards) ProtectsNamespace(name string) bool {
 	return name == metav1.NamespaceSystem || name == metav1.NamespacePublic || name == "kube-node-lease" ||
 		name != "" && slices.Contains(g.Namespaces, name)
 }

@@ -47,13 +47,20 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	}
 	record.uidEnd = record.pathEnd + uint32(len(object.UID))
 
+	controller := metav1.GetControllerOfNoCopy(object)
 	shared := traits{
-		inherited:    resource.inheritsLabels(metav1.GetControllerOfNoCopy(object) != nil),
+		inherited:    resource.InheritsLabels(controller != nil),
+		finalizer:    FinalizerPropagation(object),
+		helmRecord:   isHelmRecord(resource, object),
 		tagLength:    uint8(len(tag)),
 		foreignOwner: g.foreignOwner(object.OwnerReferences),
 	}
 	if text, ok := object.Labels[TTLLabel]; ok {
 		shared.ttlText, shared.ttl = text, parseTTL(text)
+		shared.mayBeCopy = (resource.IsClaims() || resource.IsPods() && controller != nil) && !labelledByHand(object)
+	}
+	if own := &shared.controller; shared.mayBeCopy && controller != nil {
+		own.apiVersion, own.kind, own.name, own.uid = controller.APIVersion, controller.Kind, controller.Name, string(controller.UID)
 	}
 	shared.protection = g.protection(object, shared.ttl)
 
@@ -70,19 +77,23 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	if object.DeletionTimestamp != nil {
 		rare.deletion, rare.finalizers = object.DeletionTimestamp.Time, object.Finalizers
 	}
-	if shared.protection != unprotected || resource.IsNamespaces() {
-		rare.owners = object.OwnerReferences
+	if shared.protection != unprotected || resource.IsNamespaces() || resource.IsDefinitions() {
+		rare.owners, rare.bindings = object.OwnerReferences, Bindings(resource, object, nil)
 	}
 	if resource.IsNamespaces() {
 		rare.meta = &metav1.ObjectMeta{
 			Name: object.Name, UID: object.UID, CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations,
 		}
 	}
-	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners) > 0 || rare.meta != nil {
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners)+len(rare.bindings) > 0 || rare.meta != nil {
 		record.extras = new(rare)
 	}
 	record.traits = unique.Make(shared)
 	return record
+}
+
+func isHelmRecord(resource *Resource, object *metav1.ObjectMeta) bool {
+	return strings.HasPrefix(object.Name, "sh.helm.release.") && object.Labels["owner"] == "helm" && (resource.is("", "secrets") || resource.is("", "configmaps"))
 }
 
 // ownerTag returns the last group of the owner's UID, which is random.
@@ -95,7 +106,7 @@ func ownerTag(object *metav1.ObjectMeta) string {
 	return string(uid[max(0, len(uid)-length):])
 }
 
-// PolicyRecord returns the record of a policy or of a ConfigMap with settings, the only objects whose bodies are kept.
+// PolicyRecord returns the record of a policy or of an object with settings, the only ones whose bodies are kept.
 func PolicyRecord(resource *Resource, object *metav1.ObjectMeta, body map[string]any) *Record {
 	record := new(Guards).Record(resource, object)
 	rare := record.rare()

@@ -46,17 +46,24 @@ type traits struct {
 	protection   protection
 	foreignOwner string                     // the kind of an owner that --protect-owners names
 	propagation  metav1.DeletionPropagation // empty unless the object names one
-	unreadable   string                     // which metadata could not be read, and the cure
+	finalizer    metav1.DeletionPropagation // likewise, by a finalizer
+	helmRecord   bool
+	// mayBeCopy is set for a Pod or a claim whose creator wrote its TTL. controller is then its own, if it has one.
+	mayBeCopy  bool
+	controller struct{ apiVersion, kind, name, uid string }
+	unreadable string // which metadata could not be read, and the cure
 }
 
 // extras is what few objects have.
 type extras struct {
 	renewed    time.Time
-	graceEnd   time.Time
+	changed    time.Time // of a change that made a duration overdue
+	graceEnd   time.Time // the label's deadline, counted from that
 	lookedUp   time.Time // when the oldest lookup began on which a deadline rests
 	deletion   time.Time
 	finalizers []string
 	owners     []metav1.OwnerReference
+	bindings   []Binding
 	meta       *metav1.ObjectMeta // of a Namespace or a policy
 	body       map[string]any     // of a policy
 	switches   Switches           // of a policy
@@ -102,8 +109,31 @@ func (r *Record) Protected() bool { return r.traits.Value().protection != unprot
 // A TTL of "never" speaks for the Namespace alone.
 func (r *Record) CoversContents() bool { return r.traits.Value().protection > byNever }
 
-// Owners returns the owner references of a protected object or a Namespace. Other records do not keep theirs.
+// Owners returns the owner references of a protected object, a Namespace or a CRD. Other records do not keep theirs.
 func (r *Record) Owners() []metav1.OwnerReference { return r.rare().owners }
+
+// Bindings returns those that a protected object's metadata shows.
+func (r *Record) Bindings() []Binding { return r.rare().bindings }
+
+// Finalizer returns the propagation that the object's finalizers ask for, if they do.
+func (r *Record) Finalizer() metav1.DeletionPropagation { return r.traits.Value().finalizer }
+
+// MayBeCopy reports whether a workload may have handed its TTL down to the object, and gives its controller or nil.
+func (r *Record) MayBeCopy() (controller *metav1.OwnerReference, may bool) {
+	traits := r.traits.Value()
+	if own := traits.controller; own.name != "" {
+		controller = &metav1.OwnerReference{APIVersion: own.apiVersion, Kind: own.kind, Name: own.name, UID: types.UID(own.uid)}
+	}
+	return controller, traits.mayBeCopy && !r.FromPolicies()
+}
+
+// NeedsInspection reports whether a verdict on the object rests on reads that are made for it alone.
+func (r *Record) NeedsInspection() bool {
+	return !r.resource.Namespaced || r.resource.IsClaims() || r.traits.Value().mayBeCopy
+}
+
+// IsHelmRecord reports whether the object is where Helm keeps a revision of a release.
+func (r *Record) IsHelmRecord() bool { return r.traits.Value().helmRecord }
 
 // Deletion returns the deletionTimestamp, zero if there is none, and the finalizers that hold the object since.
 func (r *Record) Deletion() (time.Time, []string) { return r.rare().deletion, r.rare().finalizers }
@@ -115,6 +145,9 @@ func (r *Record) NamespaceMeta() *metav1.ObjectMeta {
 	}
 	return r.rare().meta
 }
+
+// Meta returns the metadata of a record from PolicyRecord. It must not be changed.
+func (r *Record) Meta() *metav1.ObjectMeta { return r.extras.meta }
 
 // Generation returns that of a policy.
 func (r *Record) Generation() int64 { return r.extras.meta.Generation }

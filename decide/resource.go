@@ -35,16 +35,29 @@ func (r *Resource) IsDefinitions() bool {
 	return r.is("apiextensions.k8s.io", "customresourcedefinitions")
 }
 
-// UsuallyOwns reports whether the resource is a workload or a custom resource: the types that stand at the top of
-// chains of owners.
-func (r *Resource) UsuallyOwns() bool {
-	return r.Custom || r.Group == "apps" || r.Group == "batch" || r.is("", "pods") || r.is("", "replicationcontrollers")
+// DeletesNamespace reports whether deleting one of the resource's objects deletes the Namespace of that name.
+func (r *Resource) DeletesNamespace() bool {
+	return r.IsNamespaces() || r.is("project.openshift.io", "projects")
 }
+
+// UsuallyOwns reports whether the resource's objects commonly take others along.
+func (r *Resource) UsuallyOwns() bool {
+	return r.Custom || r.DeletesNamespace() || r.Group == "apps" || r.Group == "batch" || r.IsPods() || r.is("", "replicationcontrollers")
+}
+
+// IsPods reports whether the resource's objects are Pods.
+func (r *Resource) IsPods() bool { return r.is("", "pods") }
+
+// IsClaims reports whether the resource's objects are PersistentVolumeClaims.
+func (r *Resource) IsClaims() bool { return r.is("", "persistentvolumeclaims") }
+
+// IsEvents reports whether the resource's objects are Events, which the API server itself expires.
+func (r *Resource) IsEvents() bool { return r.is("", "events") }
 
 func (r *Resource) is(group, plural string) bool { return r.Group == group && r.Resource == plural }
 
-// inheritsLabels reports whether Kubernetes copies labels down to such an object from another.
-func (r *Resource) inheritsLabels(hasController bool) bool {
+// InheritsLabels reports whether such an object's labels are always those that Kubernetes copies from another.
+func (r *Resource) InheritsLabels(hasController bool) bool {
 	return r.is("", "endpoints") ||
 		hasController && (r.is("discovery.k8s.io", "endpointslices") || r.is("apps", "controllerrevisions") || r.is("apps", "replicasets"))
 }

@@ -6,14 +6,6 @@ const (
 	SuspendAnnotation = "lapse.dev/suspend"
 )
 
-// PausedAnnotation on lapse's own ConfigMap is the emergency stop.
-const PausedAnnotation = "lapse.dev/paused"
-
-// Pauses reports whether the record of that ConfigMap, which may be nil, has the stop. In a hurry, a label will do.
-func (r *Record) Pauses() bool {
-	return r != nil && (isSet(r.extras.meta.Annotations, PausedAnnotation) || isSet(r.extras.meta.Labels, PausedAnnotation))
-}
-
 // Switches are what a policy's annotations say. They change no generation.
 type Switches struct{ DryRun, Suspend bool }
 

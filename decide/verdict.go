@@ -19,6 +19,7 @@ const (
 	ProtectedResource  Reason = "ProtectedResource"
 	ProtectedDependent Reason = "ProtectedDependent"
 	ForeignOwner       Reason = "ForeignOwner"
+	InUse              Reason = "InUse"
 	Terminating        Reason = "Terminating"
 	Unknown            Reason = "Unknown"
 	Forbidden          Reason = "Forbidden"
@@ -55,14 +56,16 @@ type Verdict struct {
 	Deadline time.Time
 	// Next is the first deadline, of any rule, that is still ahead.
 	Next        time.Time
-	Propagation metav1.DeletionPropagation // set if the object is to be deleted
+	Propagation metav1.DeletionPropagation // set unless the object's own metadata keeps it
 	// Brief marks an Unknown that a read already under way will settle. It is not worth reporting.
 	Brief bool
+	// Recheck, unless 0, is when to read the reason's cause again, since no watch may announce its end.
+	Recheck time.Duration
 }
 
 // Guarded reports whether the reason protects the object, and so is not one that passes by itself.
 func (r Reason) Guarded() bool {
-	return r == Protected || r == ProtectedNamespace || r == ProtectedResource || r == ProtectedDependent || r == ForeignOwner
+	return r == Protected || r == ProtectedNamespace || r == ProtectedResource || r == ProtectedDependent || r == ForeignOwner || r == InUse
 }
 
 // Halts reports whether the reason keeps every object alike.

@@ -37,9 +37,8 @@ func (r *Record) Warnings() []Warning {
 	}
 	if end := r.rare().graceEnd; !end.IsZero() {
 		warnings = append(warnings, Warning{RelabelGrace, fmt.Sprintf(
-			"the TTL %q counts from the object's creation or renewal, so it is already over and the object expires at %s. "+
-				"To count from now, set the annotation %s to the current time; to keep the object, remove the label",
-			traits.ttlText, end.UTC().Format(time.RFC3339), RenewedAtAnnotation)})
+			"the TTL %q was already over when it or its renewal changed, so it counts from that change and the object expires at %s. "+
+				`To keep it longer, use "lapse ttl" or remove the label`, traits.ttlText, end.UTC().Format(time.RFC3339))})
 	}
 	return warnings
 }

@@ -33,8 +33,12 @@ func (d *Deleter) deleted(verdict decide.Verdict) {
 	d.config.Reader.Gone(record)
 }
 
-// alreadyGone is success, but not lapse's deletion. The watch will drop the object; should it not, the 404 came from a
-// server that had lost the route, and the retry covers that.
+// isGone tells the API server's 404 from that of a proxy, or of a server that has lost the route.
+func isGone(err error) bool {
+	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
+}
+
+// alreadyGone is success, but not lapse's deletion. The watch will drop the object; should it not, the retry covers that.
 func (d *Deleter) alreadyGone(verdict decide.Verdict) {
 	d.recordOnce(outcomeGone, verdict)
 	d.retryLater(verdict.Record, 0, true)

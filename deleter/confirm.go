@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -36,7 +34,7 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 		}
 	}
 	switch {
-	case apierrors.IsNotFound(err):
+	case isGone(err):
 		d.alreadyGone(verdict)
 	case d.outdated(verdict):
 		verdict.Reason, verdict.Detail = decide.Unknown, fmt.Sprintf("it and its lookups cannot be read again within %s; lapse keeps trying", decide.MaxLookupAge)

@@ -13,12 +13,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/home"
 	"github.com/kube-lapse/lapse/deleter/notify"
 	"github.com/kube-lapse/lapse/metrics"
 )
@@ -36,6 +36,8 @@ type Reader interface {
 	Gone(*decide.Record)
 	// RereadSurroundings brings up to date what the guards know of other objects by no watch.
 	RereadSurroundings(context.Context, *decide.Record)
+	// Recheck does so for what a verdict that deletes nothing rests on.
+	Recheck(context.Context, decide.Verdict)
 	// Body reads the whole object, or answers with a Conflict if it is no longer that version.
 	Body(context.Context, *decide.Record) (map[string]any, error)
 	// Contents hands over the objects in a namespace, of the wanted resources that lapse may list.
@@ -77,9 +79,8 @@ type Config struct {
 	WarnBefore time.Duration
 	Archiving  Archiving
 	Notifier   *notify.Notifier // may be nil
-	// Settings, unless nil, returns the data of the ConfigMap Own.
-	Settings func() map[string]string
-	Own      types.NamespacedName
+	// Home, unless nil, is what the leader keeps in its own namespace.
+	Home *home.Keeper
 	// Term returns the value of Policy.Term for which this process may delete and write status.
 	Term func() int64
 
@@ -107,8 +108,6 @@ type Deleter struct {
 	warned   *warned
 	lease    context.Context // that of Run
 
-	configMaps  coreclient.ConfigMapsGetter
-	unpublished chan struct{}
 	// statusRefused is set once a refusal to write status has been logged.
 	statusRefused atomic.Bool
 }
@@ -135,9 +134,6 @@ func New(config Config) (*Deleter, error) {
 		events:   newEvents(config, coreClient),
 		loops:    newLoops(config.LoopRounds),
 		warned:   &warned{deadlines: map[decide.Key]int64{}},
-
-		configMaps:  coreClient,
-		unpublished: make(chan struct{}, 1),
 	}, nil
 }
 
@@ -151,7 +147,9 @@ func (d *Deleter) Run(ctx, lease context.Context) {
 	defer abandon()
 	d.lease = lease
 	var workers sync.WaitGroup
-	workers.Go(func() { d.publish(ctx) })
+	if d.config.Home != nil {
+		workers.Go(func() { d.config.Home.Run(ctx, requests) })
+	}
 	workers.Go(func() { d.expireEntries(ctx) })
 	workers.Go(func() { d.reportPolicies(ctx) })
 	for range d.config.Workers {

@@ -1,6 +1,7 @@
 package deleter
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"sync"
@@ -43,18 +44,24 @@ func (d *Deleter) ForgetWarnings(gone func(decide.Key) bool) {
 }
 
 // forewarn warns of a deletion that is near, or comes back for that. A reason that may pass by then spares no warning.
-func (d *Deleter) forewarn(key decide.Key) {
+func (d *Deleter) forewarn(ctx context.Context, key decide.Key) {
 	if d.config.WarnBefore == 0 {
 		return
 	}
 	now := d.config.Clock.Now()
 	coming := d.config.Judge.Forecast(d.config.Reader.Records(key), now)
-	if !coming.Deadline.After(now) || !coming.Deletes() && !coming.Reason.Halts() && coming.Reason != decide.Unknown {
+	if !mayGo(coming, now) {
 		return
 	}
 	if at := coming.Deadline.Add(-d.config.WarnBefore); at.After(now) {
 		d.config.Scheduler.NoLaterThan(key, at)
 		return
+	}
+	if _, mayBeCopy := coming.Record.MayBeCopy(); mayBeCopy {
+		d.config.Reader.Recheck(ctx, coming)
+		if coming = d.config.Judge.Forecast(d.config.Reader.Records(key), now); !mayGo(coming, now) {
+			return
+		}
 	}
 	d.warned.mu.Lock()
 	// Under the lock, an object that is dropped now is either not noted or forgotten again.
@@ -70,6 +77,10 @@ func (d *Deleter) forewarn(key decide.Key) {
 		d.events.send(coming.Record, decide.Warning{Reason: expiresSoon, Message: coming.Detail})
 		d.notify(notify.Warning, coming)
 	}
+}
+
+func mayGo(coming decide.Verdict, now time.Time) bool {
+	return coming.Deadline.After(now) && (coming.Deletes() || coming.Reason.Halts() || coming.Reason == decide.Unknown || coming.Reason == decide.InUse)
 }
 
 func (d *Deleter) notify(kind notify.Kind, verdict decide.Verdict) {

@@ -7,10 +7,6 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 )
 
-// ownersRecheck is how often an owner of a protected object is looked at again. The end of a protection is announced,
-// but a change to a link in between is not.
-const ownersRecheck = time.Minute
-
 // keep deals with a verdict that deletes nothing.
 func (d *Deleter) keep(verdict decide.Verdict) {
 	record := verdict.Record
@@ -41,8 +37,8 @@ func (d *Deleter) keep(verdict decide.Verdict) {
 			d.events.send(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
 		}
 	}
-	if verdict.Reason == decide.ProtectedDependent {
-		d.config.Scheduler.NoLaterThan(key, now.Add(ownersRecheck))
+	if verdict.Recheck > 0 {
+		d.config.Scheduler.NoLaterThan(key, now.Add(verdict.Recheck))
 	}
 	if verdict.Reason.Guarded() {
 		d.config.Reader.Defer(key)
@@ -50,7 +46,7 @@ func (d *Deleter) keep(verdict decide.Verdict) {
 	// The reason may have ended, and its end been announced, before the hold was in the ledger.
 	switch again := d.judge(key); {
 	case again.Record == nil:
-	case again.Reason != verdict.Reason || again.Brief != verdict.Brief:
+	case again.Reason != verdict.Reason || again.Brief != verdict.Brief || again.Recheck != verdict.Recheck:
 		d.config.Scheduler.NoLaterThan(key, now)
 	case !again.Next.IsZero():
 		d.config.Scheduler.NoLaterThan(key, again.Next)

@@ -26,12 +26,13 @@ func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
 	if verdict.Record != nil && verdict.Record.FromPolicies() {
 		defer d.accounts.touch()
 	}
-	if verdict.Reason == decide.ProtectedDependent {
-		d.config.Reader.RereadSurroundings(ctx, verdict.Record)
+	if verdict.Recheck > 0 {
+		d.config.Reader.Recheck(ctx, verdict)
+		verdict = d.judge(key)
 	}
 	if !verdict.Deletes() {
 		d.keep(verdict)
-		d.forewarn(key)
+		d.forewarn(ctx, key)
 		return
 	}
 	if !d.ledger.wasSent(verdict.Record) && d.backsOff(verdict) {
@@ -108,7 +109,7 @@ func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) 
 	switch {
 	case err == nil:
 		d.deleted(verdict)
-	case apierrors.IsNotFound(err):
+	case isGone(err):
 		d.alreadyGone(verdict)
 	case !sent && ctx.Err() != nil:
 		d.retryLater(verdict.Record, 0, false)

@@ -15,12 +15,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/graph"
+	"github.com/kube-lapse/lapse/informers/internal/watch"
 	"github.com/kube-lapse/lapse/metrics"
 )
 
@@ -42,8 +45,10 @@ type Sink interface {
 	Reconsider(reason decide.Reason, namespace string)
 	// ClockCorrected reports that times which were worked out since the clock went wrong cannot be trusted.
 	ClockCorrected()
-	// Republish reports that lapse's own ConfigMap has no data, or that the rights have changed.
+	// Republish reports that lapse's own ConfigMaps lack something, or that the rights have changed.
 	Republish()
+	// Remember reports that Cluster.State has changed.
+	Remember()
 }
 
 // Config is what a Cluster needs.
@@ -60,6 +65,8 @@ type Config struct {
 	KyvernoConfig types.NamespacedName
 	// Own names the ConfigMap with the emergency stop. It may be empty.
 	Own types.NamespacedName
+	// Standalone lets the process run beside an install that it is no part of.
+	Standalone bool
 	// MaxClockSkew is how far the local clock may be ahead of the API server's. It is at least a second.
 	MaxClockSkew time.Duration
 	Sink         Sink
@@ -70,24 +77,38 @@ type Config struct {
 
 // Cluster is lapse's view of the cluster. It is safe for concurrent use.
 type Cluster struct {
-	config      Config
-	metadata    metadata.Interface
-	dynamic     dynamic.Interface
-	discovery   *discovery.DiscoveryClient
-	rights      *rights
-	protections *protections
-	lookups     *lookups
-	notices     *notices
-	skew        *skew
-	speaksFor   Granted // nil but in a survey
+	config    Config
+	metadata  metadata.Interface
+	dynamic   dynamic.Interface
+	discovery *discovery.DiscoveryClient
+	rights    *rights
+	identity  authenticationclient.SelfSubjectReviewInterface
+	graph     *graph.Graph
+	contents  *contents
+	uses      *uses
+	memory    *memory
+	stop      *stop
+	probe     *watch.Probe
+	lookups   *lookups
+	notices   *notices
+	skew      *skew
+	surveys   bool
+	// unread tells a survey of a read that its user may not make.
+	unread    func(*decide.Resource, error)
+	speaksFor Granted // nil but in a survey
 
-	layout       atomic.Pointer[layout]
-	term         atomic.Pointer[term]
-	refreshError atomic.Pointer[error]
-	refreshSoon  signal
-	statusDirty  signal
-	synced       chan struct{}
-	goroutines   sync.WaitGroup
+	layout          atomic.Pointer[layout]
+	term            atomic.Pointer[term]
+	covered         atomic.Pointer[coverage]
+	coverageVersion atomic.Int64
+	member          atomic.Bool // of an install
+	refused         atomic.Bool
+	refusals        chan error // the first ends Run
+	refreshError    atomic.Pointer[error]
+	refreshSoon     signal
+	statusDirty     signal
+	synced          chan struct{}
+	goroutines      sync.WaitGroup
 }
 
 // New returns a Cluster that knows nothing yet.
@@ -101,6 +122,11 @@ func New(config Config) (*Cluster, error) {
 		refreshSoon: newSignal(),
 		statusDirty: newSignal(),
 		synced:      make(chan struct{}),
+		unread:      func(*decide.Resource, error) {},
+		refusals:    make(chan error, 1),
+		memory:      &memory{},
+		stop:        newStop(config.Own.Namespace),
+		probe:       watch.NewProbe(config.Clock),
 		skew:        newSkew(config.Clock, config.MaxClockSkew),
 	}
 	restConfig.Wrap(c.Dated)
@@ -114,25 +140,48 @@ func New(config Config) (*Cluster, error) {
 	c.dynamic, dynamicErr = dynamic.NewForConfigAndClient(restConfig, httpClient)
 	c.discovery, discoveryErr = discovery.NewDiscoveryClientForConfigAndClient(restConfig, httpClient)
 	reviews, reviewsErr := authorizationclient.NewForConfigAndClient(restConfig, httpClient)
-	if err := errors.Join(metadataErr, dynamicErr, discoveryErr, reviewsErr); err != nil {
+	identity, identityErr := authenticationclient.NewForConfigAndClient(restConfig, httpClient)
+	if err := errors.Join(metadataErr, dynamicErr, discoveryErr, reviewsErr, identityErr); err != nil {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
-	c.rights = &rights{client: reviews}
-	c.protections, c.lookups = newProtections(c), newLookups(c)
-	c.layout.Store(&layout{catalog: &catalog{}})
+	c.rights, c.identity, c.lookups = &rights{client: reviews}, identity.SelfSubjectReviews(), newLookups(c)
+	c.contents, c.uses = newContents(c, config.Clock), newUses(c, config.Clock)
+	c.graph = graph.New(graph.Config{
+		Reader: graphReader{c}, Clock: config.Clock, Changed: func() { config.Sink.Remember() },
+		Released: func(reason decide.Reason, namespace string) { config.Sink.Reconsider(reason, namespace) },
+	})
+	c.layout.Store(&layout{permissions: &permissions{catalog: &catalog{}}})
 	return c, nil
 }
 
-// Run keeps the view current until ctx ends. It outlasts every failure of the API server; its only error is a
-// resource name in the configuration that the cluster shows to be a mistake.
+// Run keeps the view current until ctx ends. It outlasts every failure of the API server. Its only errors are a
+// resource name in the configuration that the cluster shows to be a mistake, and an install that it is no part of.
 func (c *Cluster) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer c.goroutines.Wait()
 	defer cancel()
 	c.goroutines.Go(func() { c.reportStatus(ctx) })
-	c.goroutines.Go(func() { c.protections.run(ctx) })
+	c.goroutines.Go(func() { c.graph.Run(ctx) })
 	c.goroutines.Go(func() { c.watchClock(ctx) })
-	return c.keepRefreshing(ctx)
+	c.goroutines.Go(func() { c.probe.Run(ctx, c.probeTarget, c.statusDirty.send) })
+	c.goroutines.Go(func() { c.refuse(c.keepRefreshing(ctx)) })
+	select {
+	case err := <-c.refusals:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// refuse ends Run with the error, unless that is nil.
+func (c *Cluster) refuse(err error) {
+	if err != nil {
+		c.refused.Store(true)
+		select {
+		case c.refusals <- err:
+		default:
+		}
+	}
 }
 
 // Synced is closed once every first watch has reported, failed or stayed silent for too long.
@@ -169,7 +218,7 @@ func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.R
 	}
 	now := c.config.Clock.Now()
 	if !known.FromPolicies() {
-		return []*decide.Record{c.config.Guards.Following(known, c.config.Guards.Record(key.Resource, read.meta), now)}, nil
+		return []*decide.Record{c.following(known, c.config.Guards.Record(key.Resource, read.meta), read, true)}, nil
 	}
 	record := c.evaluate(key.Resource, read, rules, nil)
 	if record == nil {
@@ -194,35 +243,3 @@ func (c *Cluster) Gone(record *decide.Record) {
 
 // Namespace implements decide.Lookup.
 func (c *Cluster) Namespace(name string) *decide.Record { return c.layout.Load().namespace(name) }
-
-// RereadSurroundings brings up to date what no watch shows, such as the chains of owners that could lead from a
-// protected object to this one. It is called before a verdict that rests on that.
-func (c *Cluster) RereadSurroundings(ctx context.Context, record *decide.Record) {
-	c.rereadNamespace(ctx, record.Key().Namespace())
-	if resource := record.Key().Resource; resource.UsuallyOwns() || resource.IsNamespaces() || resource.IsDefinitions() {
-		c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
-	}
-	c.protections.owners.reread(ctx, record)
-}
-
-// Facts implements decide.Lookup.
-func (c *Cluster) Facts(record *decide.Record) decide.Facts {
-	key, current := record.Key(), c.layout.Load()
-	facts := decide.Facts{Halt: c.halt(current), NamespaceOutOfSight: current.lacksNamespace(key.Namespace())}
-	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
-	if grant := current.grantFor(key); grant != nil {
-		// Only a scanner's objects are known without the right to watch, and they do not need it.
-		if facts.Synced = grant.armed.Load(); !grant.verbs.has(verbsForKyverno) {
-			facts.MissingRight = grant.missingRight
-		}
-	}
-	facts.NamespacesStale = current.namespaceStale(key.Namespace())
-	if key.Resource.IsNamespaces() || key.Resource.IsDefinitions() {
-		facts.Uncovered = current.uncovered(key)
-	}
-	if key.Resource.Namespaced {
-		facts.Namespace = current.namespace(key.Namespace())
-	}
-	c.protections.describe(record, &facts)
-	return facts
-}

@@ -1,33 +1,39 @@
 package informers
 
 import (
+	"path"
+	"reflect"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/graph"
 )
 
 func (c *Cluster) newConsumer(w *watcher) consumer {
 	switch {
 	case w.purpose == forNamespaces:
-		return namespaceConsumer{cluster: c, single: w.name != ""}
-	case w.purpose == forDefinitions:
-		return definitionConsumer{watcher: w}
+		return namespaceConsumer{protectionConsumer: newProtectionConsumer(w), single: w.name != ""}
+	case w.purpose == forDefinitions || w.purpose == forKyverno:
+		return cueConsumer{cluster: c}
+	case w.purpose == forInstalls:
+		return installConsumer{cluster: c}
 	case w.purpose == forPolicies:
 		return policyConsumer{watcher: w}
 	case w.purpose == forFilters:
 		return &filterConsumer{watcher: w}
 	case w.purpose == forStop:
-		return &stopConsumer{watcher: w}
+		return stopConsumer{watcher: w}
 	case w.purpose == forExpiry && !w.listOnce && c.config.Scope.HasResource(w.resource):
 		name := w.resource.String()
 		return &expiryConsumer{
-			protectionConsumer: protectionConsumer{watcher: w},
+			protectionConsumer: newProtectionConsumer(w),
 			tracked:            share{gauge: c.config.Metrics.Tracked.WithLabelValues(name)},
 			eligible:           share{gauge: c.config.Metrics.Eligible.WithLabelValues(name, c.config.Rule.Name)},
 			invalid:            share{gauge: c.config.Metrics.Invalid.WithLabelValues(name)},
 		}
 	default:
-		return protectionConsumer{watcher: w}
+		return newProtectionConsumer(w)
 	}
 }
 
@@ -39,83 +45,100 @@ func (passive) listed()                    {}
 func (passive) ended()                     {}
 func (passive) stopped()                   {}
 
-// namespaceConsumer has objects looked at again when their Namespace appears or changes.
+// namespaceConsumer has objects looked at again when their Namespace appears or changes. It also shows the graph the
+// Namespaces that are protected by their name or an annotation, which no label selects.
 type namespaceConsumer struct {
-	passive
-	cluster *Cluster
-	single  bool // it reads one Namespace, again and again
+	protectionConsumer
+	single bool // it reads one Namespace, again and again
 }
 
+func (namespaceConsumer) admits(*decide.Record) bool { return true }
+
 func (n namespaceConsumer) put(previous, _, current *decide.Record) {
-	name := current.Key().Name()
-	n.cluster.protections.namespaceChanged(current)
-	if previous == nil {
-		n.cueFilters(current)
+	c, name := n.watcher.cluster, current.Key().Name()
+	if c.keepsNamespace(current) {
+		n.protectionConsumer.put(nil, nil, current)
+	} else {
+		n.protectionConsumer.remove(current)
+	}
+	if previous == nil || !reflect.DeepEqual(tiesOf(previous), tiesOf(current)) {
+		c.graph.Outdate(current.Key().ID())
 	}
 	if !decide.SameNamespace(previous.NamespaceMeta(), current.NamespaceMeta()) {
-		for where, matcher := range n.cluster.layout.Load().matchers {
+		for where, matcher := range c.layout.Load().matchers {
 			if where.namespace == "" || where.namespace == name {
 				matcher.namespaceChanged(name)
 			}
 		}
 	}
 	if previous == nil {
-		n.cluster.config.Sink.Reconsider(decide.Unknown, name)
+		c.cueFilters(name)
+		c.config.Sink.Reconsider(decide.Unknown, name)
 	} else if previous.CoversContents() != current.CoversContents() {
-		n.cluster.config.Sink.Reconsider(decide.Protected, name)
+		c.contents.forget(name)
+		c.config.Sink.Reconsider(decide.Protected, name)
 	}
 }
 
-func (n namespaceConsumer) remove(record *decide.Record) { n.cueFilters(record) }
-
-// cueFilters has the watch on Kyverno's ConfigMap come and go with its Namespace.
-func (n namespaceConsumer) cueFilters(record *decide.Record) {
-	if record.Key().Name() == n.cluster.config.KyvernoConfig.Namespace {
-		n.cluster.refreshSoon.send()
-	}
+func (n namespaceConsumer) remove(record *decide.Record) {
+	n.protectionConsumer.remove(record)
+	n.watcher.cluster.contents.forget(record.Key().Name())
+	n.watcher.cluster.cueFilters(record.Key().Name())
 }
 
 func (n namespaceConsumer) listed() {
+	n.source.EndFunc(func(id decide.ObjectID) bool { return n.watcher.record(id.Name) == nil })
 	if !n.single {
-		n.cluster.config.Sink.Reconsider(decide.Protected, "")
+		n.watcher.cluster.config.Sink.Reconsider(decide.Protected, "")
 	}
 }
 
-// definitionConsumer asks for a refresh when a CRD changes, so that a new resource need not wait for the interval.
-type definitionConsumer struct {
+// cueConsumer asks for a refresh when one of its objects changes, so that a new resource need not wait for the interval.
+type cueConsumer struct {
 	passive
-	watcher *watcher
+	cluster *Cluster
 }
 
-func (d definitionConsumer) put(_, _, _ *decide.Record) { d.watcher.cluster.refreshSoon.send() }
-func (d definitionConsumer) remove(*decide.Record)      { d.watcher.cluster.refreshSoon.send() }
+func (c cueConsumer) put(_, _, _ *decide.Record) { c.listed() }
+func (c cueConsumer) remove(*decide.Record)      { c.listed() }
 
-// protectionConsumer feeds the index of protected objects.
+func (c cueConsumer) listed() {
+	c.cluster.coverageChanged()
+	c.cluster.refreshSoon.send()
+}
+
+// protectionConsumer feeds the graph.
 type protectionConsumer struct {
 	passive
 	watcher *watcher
+	source  *graph.Source
+}
+
+func newProtectionConsumer(w *watcher) protectionConsumer {
+	// A built-in resource that cannot be listed after a restart holds everything, so nothing is stored of it.
+	return protectionConsumer{watcher: w, source: w.cluster.graph.NewSource(graph.SourceConfig{Lasting: w.resource.Custom})}
+}
+
+func tiesOf(record *decide.Record) graph.Object {
+	return graph.Object{UID: record.UID(), Owners: record.Owners(), Bindings: record.Bindings(), Finalizer: record.Finalizer()}
 }
 
 func (p protectionConsumer) admits(record *decide.Record) bool { return record.Protected() }
 
 func (p protectionConsumer) put(_, _, current *decide.Record) {
-	p.watcher.cluster.protections.begin(p.watcher, current)
+	p.source.Protect(current.Key().ID(), tiesOf(current))
 }
 
-func (p protectionConsumer) remove(record *decide.Record) {
-	p.watcher.cluster.protections.end(p.watcher, record.Key().Path)
-}
+func (p protectionConsumer) remove(record *decide.Record) { p.source.End(record.Key().ID()) }
 
 func (p protectionConsumer) listed() {
-	p.watcher.cluster.protections.endFunc(p.watcher, func(path string) bool {
-		record := p.watcher.record(path)
+	p.source.EndFunc(func(id decide.ObjectID) bool {
+		record := p.watcher.record(path.Join(id.Namespace, id.Name))
 		return record == nil || !record.Protected()
 	})
 }
 
-func (p protectionConsumer) stopped() {
-	p.watcher.cluster.protections.endFunc(p.watcher, func(string) bool { return true })
-}
+func (p protectionConsumer) stopped() { p.source.Lose() }
 
 // expiryConsumer feeds the sink with the objects in scope. Its watch is also where a TTL of "never" is seen.
 type expiryConsumer struct {
@@ -144,6 +167,7 @@ func (e *expiryConsumer) put(previous, replaced, current *decide.Record) {
 		e.count(replaced, -1)
 		e.count(current, 1)
 		e.delivered = true
+		e.watcher.cluster.noteMark(previous, current)
 		e.watcher.cluster.config.Sink.Changed(previous, current)
 	}
 }

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
 )
 
 // catalog is what the API server served at one time. It is immutable.
@@ -21,9 +23,12 @@ type catalog struct {
 	takenAt time.Time
 	// resources holds one version of each resource. A resource that has not changed keeps its address.
 	resources map[schema.GroupResource]*decide.Resource
-	kinds     map[schema.GroupKind]*decide.Resource
+	// kinds also has each in lower case, as the garbage collector does.
+	kinds map[schema.GroupKind]*decide.Resource
 	// expirable holds those that offer list, watch and delete.
 	expirable map[*decide.Resource]bool
+	// versions holds each group's, named as their APIServices are.
+	versions map[string]bool
 	// failedGroups are unknown, not gone: they keep the resources that they last had.
 	failedGroups map[string]bool
 }
@@ -36,6 +41,7 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 		resources:    map[schema.GroupResource]*decide.Resource{},
 		kinds:        map[schema.GroupKind]*decide.Resource{},
 		expirable:    map[*decide.Resource]bool{},
+		versions:     map[string]bool{},
 		failedGroups: map[string]bool{},
 	}
 	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, c.discovery)
@@ -45,6 +51,11 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 	}
 	for version := range failed {
 		next.failedGroups[version.Group] = true
+	}
+	for _, group := range groups {
+		for _, version := range group.Versions {
+			next.versions[version.Version+"."+group.Name] = true
+		}
 	}
 	for _, resource := range previous.resources {
 		if next.failedGroups[resource.Group] {
@@ -58,7 +69,22 @@ func (c *Cluster) discover(ctx context.Context, previous *catalog) (*catalog, er
 	if next.resources[namespacesResource()] == nil {
 		return nil, fmt.Errorf("discovering resources: %s does not serve namespaces", c.config.REST.Host)
 	}
+	for resource := range previous.expirable {
+		if next.resources[resource.GroupResource()] == nil && c.stillAnswers(ctx, resource) {
+			next.add(resource, true)
+		}
+	}
 	return next, nil
+}
+
+// stillAnswers reports whether a resource that has left discovery may be served all the same.
+func (c *Cluster) stillAnswers(ctx context.Context, resource *decide.Resource) bool {
+	_, err := c.metadata.Resource(resource.GroupVersionResource).List(ctx, metav1.ListOptions{Limit: 1})
+	return !apierrors.IsNotFound(err) && !access.Denied(err)
+}
+
+func isBuiltIn(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
 }
 
 func namespacesResource() schema.GroupResource { return schema.GroupResource{Resource: "namespaces"} }
@@ -100,7 +126,7 @@ func (c *catalog) addServed(name schema.GroupResource, inEachVersion []metav1.AP
 			Aliases:              append(served.ShortNames, served.SingularName),
 			Versions:             versions,
 			Namespaced:           served.Namespaced,
-			Custom:               !scheme.Scheme.IsGroupRegistered(name.Group),
+			Custom:               !isBuiltIn(name.Group),
 		}
 	}
 	c.add(resource, slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "watch") && slices.Contains(served.Verbs, "delete"))
@@ -109,6 +135,7 @@ func (c *catalog) addServed(name schema.GroupResource, inEachVersion []metav1.AP
 func (c *catalog) add(resource *decide.Resource, expirable bool) {
 	c.resources[resource.GroupResource()] = resource
 	c.kinds[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource
+	c.kinds[schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Kind)}] = resource
 	// events.k8s.io serves the core group's Events a second time, and discovery does not reveal that.
 	if expirable && resource.GroupResource() != (schema.GroupResource{Group: "events.k8s.io", Resource: "events"}) {
 		c.expirable[resource] = true

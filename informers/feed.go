@@ -10,11 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/clock"
 
-	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/watch"
 )
 
 const (
@@ -80,7 +80,7 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 	version, err := readAll(ctx, options.LabelSelector, func(page []item) {
 		for _, read := range page {
 			f.silence.Reset(silenceLimit)
-			if record := f.reduce(read, f.known); f.watcher.consumer.admits(record) {
+			if record := f.watcher.reduce(read, f.known); f.watcher.consumer.admits(record) {
 				list.Items = append(list.Items, wrap(record))
 			}
 		}
@@ -93,144 +93,115 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 	return list, nil
 }
 
-// Watch serves both the streaming list and each watch that follows a list.
-func (f *feed) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+// Watch serves both the streaming list and the watch that follows a list. To the reflector neither ever ends.
+func (f *feed) Watch(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	streaming := options.SendInitialEvents != nil && *options.SendInitialEvents
-	var source watch.Interface
-	var err error
-	if streaming {
-		source, err = f.stream(ctx, options, cancel)
-	} else {
-		source, err = f.resume(ctx, options)
+	var stream apiwatch.Interface
+	if options.SendInitialEvents != nil && *options.SendInitialEvents {
+		if stream = f.stream(ctx, options); stream == nil {
+			cancel()
+			return nil, errUseList
+		}
 	}
-	if err != nil {
-		cancel()
-		return nil, err
+	events := make(chan apiwatch.Event)
+	result := apiwatch.NewProxyWatcher(events)
+	send := func(event apiwatch.Event) {
+		select {
+		case events <- event:
+		case <-result.StopChan():
+			cancel()
+		}
 	}
-	events := make(chan watch.Event)
-	result := watch.NewProxyWatcher(events)
 	f.pumps.Go(func() {
 		defer close(events)
 		defer cancel()
-		defer source.Stop()
-		f.pump(source, events, result.StopChan(), streaming)
+		version, listed := options.ResourceVersion, stream == nil
+		if !listed {
+			version, listed = f.pumpList(stream, send)
+		}
+		if listed {
+			err := f.follow(ctx, options.LabelSelector, version, send)
+			f.awaitFirstList() // it is the best that is known, so it is not thrown away
+			_ = f.fail(err)
+		}
 	})
 	return result, nil
 }
 
-func (f *feed) stream(ctx context.Context, options metav1.ListOptions, stop context.CancelFunc) (watch.Interface, error) {
+// stream returns nil if the reflector is to use LIST instead.
+func (f *feed) stream(ctx context.Context, options metav1.ListOptions) apiwatch.Interface {
 	f.mu.Lock()
 	refused := f.stopStream != nil || f.listed || f.watcher.listOnce
-	f.stopStream = stop
+	if !refused {
+		ctx, f.stopStream = context.WithCancel(ctx)
+	}
 	f.mu.Unlock()
 	if refused {
-		return nil, errUseList
+		return nil
 	}
 	source, err := f.client.watch(ctx, options)
 	if err != nil {
-		return nil, errUseList
+		return nil
 	}
-	return source, nil
+	return source
 }
 
-func (f *feed) resume(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	if f.watcher.listOnce {
-		f.awaitFirstList()
-		return nil, f.fail(errListedOnce)
-	}
-	source, err := f.client.watch(ctx, options)
-	if err != nil {
-		f.awaitFirstList() // it is the best that is known, so it is not thrown away
-		return nil, f.fail(err)
-	}
-	f.opened()
-	return source, nil
-}
-
-// pump translates events until the source closes or the reflector stops listening.
-func (f *feed) pump(source watch.Interface, events chan<- watch.Event, stopped <-chan struct{}, listing bool) {
-	for {
-		var event watch.Event
-		var open bool
-		select {
-		case event, open = <-source.ResultChan():
-		case <-stopped:
-			return
-		}
+// pumpList translates the initial events, and returns the version at their end if that comes.
+func (f *feed) pumpList(source apiwatch.Interface, send func(apiwatch.Event)) (version string, complete bool) {
+	defer source.Stop()
+	for event := range source.ResultChan() {
 		read, isObject := asItem(event.Object)
-		isObject = isObject && event.Type != watch.Error
-		switch {
 		// A change amid the initial events shows a server that ignores sendInitialEvents, and will never mark their end.
-		case listing && (!isObject || event.Type == watch.Modified || event.Type == watch.Deleted):
-			return
-		case !open:
-			f.awaitReopening()
-			return
-		case !isObject:
-			_ = f.fail(apierrors.FromObject(event.Object))
-			return
-		case event.Type == watch.Bookmark:
-			bookmark := &unstructured.Unstructured{}
-			bookmark.SetResourceVersion(read.meta.ResourceVersion)
-			bookmark.SetAnnotations(read.meta.Annotations)
-			event.Object = bookmark
-			if listing && read.meta.Annotations[metav1.InitialEventsAnnotationKey] == "true" {
-				listing = false
-				f.finishList()
-				f.opened()
-			}
-		default:
-			var wanted bool
-			if event, wanted = f.translate(event.Type, read, listing); !wanted {
-				continue
-			}
+		if !isObject || event.Type != apiwatch.Added && event.Type != apiwatch.Bookmark {
+			break
 		}
-		select {
-		case events <- event:
-		case <-stopped:
-			return
-		}
-	}
-}
-
-func (f *feed) translate(change watch.EventType, read item, listing bool) (event watch.Event, wanted bool) {
-	if listing {
 		f.silence.Reset(silenceLimit)
-	} else {
-		// Whether a label is new is told from the store, which must hold the first list by then.
-		f.awaitFirstList()
-	}
-	if change == watch.Deleted {
-		return watch.Event{Type: change, Object: wrapEvent(f.watcher.cluster.config.Guards.Record(f.watcher.resource, read.meta))}, true
-	}
-	record := f.reduce(read, f.known || !listing)
-	if !f.watcher.consumer.admits(record) {
-		if change == watch.Added {
-			return event, false
+		if complete = event.Type == apiwatch.Bookmark && read.meta.Annotations[metav1.InitialEventsAnnotationKey] == "true"; complete {
+			f.finishList()
 		}
-		change = watch.Deleted
+		if f.translate(event.Type, read, f.known, send); complete {
+			return read.meta.ResourceVersion, true
+		}
 	}
-	return watch.Event{Type: change, Object: wrapEvent(record)}, true
+	return "", false
 }
 
-// reduce evaluates policies, so that no body gets as far as the informer. It also stamps the relabel grace here, before
-// the store, so that no worker can find the record without it.
-func (f *feed) reduce(read item, labelMayBeNew bool) *decide.Record {
-	w, config := f.watcher, &f.watcher.cluster.config
-	switch w.purpose {
-	case forPolicies, forFilters, forStop:
-		return decide.PolicyRecord(w.resource, read.meta, read.body)
-	case forMatching:
-		if record := w.cluster.evaluate(w.resource, read, w.plan.rules, nil); record != nil {
-			return record
+// follow translates the changes after the list, until it fails.
+func (f *feed) follow(ctx context.Context, selector, version string, send func(apiwatch.Event)) error {
+	w, gap := f.watcher, silenceLimit
+	if w.listOnce {
+		return errListedOnce
+	} else if w.purpose == forStop || w.purpose == forNamespaces {
+		gap = urgentGap
+	}
+	return watch.Follow(ctx, watch.Config{
+		Open: f.client.watch, Selector: selector, Version: version, MaxGap: gap, Opened: f.opened, Clock: w.cluster.config.Clock,
+		Take: func(event apiwatch.Event) {
+			// Whether a label is new is told from the store, which must hold the first list by then.
+			f.awaitFirstList()
+			if read, isObject := asItem(event.Object); isObject {
+				f.translate(event.Type, read, true, send)
+			}
+		},
+	})
+}
+
+func (f *feed) translate(change apiwatch.EventType, read item, live bool, send func(apiwatch.Event)) {
+	switch w := f.watcher; change {
+	case apiwatch.Bookmark:
+		bookmark := &unstructured.Unstructured{}
+		bookmark.SetResourceVersion(read.meta.ResourceVersion)
+		bookmark.SetAnnotations(read.meta.Annotations)
+		send(apiwatch.Event{Type: change, Object: bookmark})
+	case apiwatch.Deleted:
+		send(apiwatch.Event{Type: change, Object: wrapEvent(w.cluster.config.Guards.Record(w.resource, read.meta))})
+	default:
+		if record := w.reduce(read, live); w.consumer.admits(record) {
+			send(apiwatch.Event{Type: change, Object: wrapEvent(record)})
+		} else if change != apiwatch.Added {
+			send(apiwatch.Event{Type: apiwatch.Deleted, Object: wrapEvent(record)})
 		}
 	}
-	record := config.Guards.Record(w.resource, read.meta)
-	if labelMayBeNew && w.purpose == forExpiry {
-		return config.Guards.Following(w.record(record.Key().Path), record, config.Clock.Now())
-	}
-	return record
 }
 
 // fail ends the informer. The error that it returns gives the reflector no cause to sleep.
@@ -247,36 +218,22 @@ func (f *feed) fail(err error) error {
 	return context.Canceled
 }
 
+// onSilence lets the list go on: one that is merely slow must be able to finish.
 func (f *feed) onSilence() {
 	f.mu.Lock()
-	listed := f.listed
-	if !listed && f.ctx.Err() == nil {
-		// The list goes on: one that is merely slow must be able to finish.
+	defer f.mu.Unlock()
+	if !f.listed && f.ctx.Err() == nil {
 		f.watcher.setState(failing, errSilent)
 		if f.stopStream != nil {
 			f.stopStream()
 		}
 	}
-	f.mu.Unlock()
-	if listed {
-		_ = f.fail(errRestarting)
-	}
 }
 
-// finishList also starts the wait for the watch that must follow.
 func (f *feed) finishList() {
 	f.mu.Lock()
+	defer f.mu.Unlock()
 	f.listed = true
-	f.mu.Unlock()
-	f.awaitReopening()
-}
-
-func (f *feed) awaitReopening() {
-	if w := f.watcher; w.purpose == forStop || w.purpose == forNamespaces && !w.listOnce {
-		f.silence.Reset(urgentGap)
-	} else {
-		f.silence.Reset(silenceLimit)
-	}
 }
 
 func (f *feed) hasListed() bool {
@@ -294,7 +251,6 @@ func (f *feed) delivered() {
 }
 
 func (f *feed) opened() {
-	f.silence.Stop()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.watching = true

@@ -1,8 +1,11 @@
 package informers
 
 import (
+	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/kube-lapse/lapse/informers/internal/nested"
 )
 
 // Granted is what a controller may do: the verbs, with commas between, by namespace and then by resource.
@@ -14,7 +17,7 @@ func (c *Cluster) Granted() Granted {
 	granted, grants := Granted{}, c.layout.Load().grants
 	for where, grant := range grants {
 		if grant.verbs != 0 && (where.namespace == "" || grant.verbs != grants[area{resource: where.resource}].verbs) {
-			putNested(granted, where.namespace, where.resource.String(), strings.Join(grant.verbs.names(), ","))
+			nested.Put(granted, where.namespace, where.resource.String(), strings.Join(grant.verbs.names(), ","))
 		}
 	}
 	return granted
@@ -41,6 +44,15 @@ func (g Granted) anywhere(where area) verbs {
 		granted |= g.in(where)
 	}
 	return granted
+}
+
+// granted returns what lapse may do in an area or, in a survey, what the controller that it speaks for may.
+func (c *Cluster) granted(where area) verbs {
+	if c.surveys {
+		return c.speaksFor.in(where)
+	}
+	grants := c.layout.Load().grants
+	return cmp.Or(grants[where], grants[area{resource: where.resource}], &grant{}).verbs
 }
 
 // denies reports whether the controller that a survey speaks for would be refused a request.

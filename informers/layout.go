@@ -1,11 +1,9 @@
 package informers
 
 import (
-	"fmt"
 	"iter"
+	"slices"
 	"sync/atomic"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -17,11 +15,13 @@ const (
 	forExpiry      purpose = iota // objects with the TTL label, "never" among them
 	forProtection                 // objects that a protection label picks
 	forNamespaces                 // all Namespaces
-	forDefinitions                // all CRDs, as a cue to look for new resources
+	forDefinitions                // all CRDs or APIServices, which say what discovery should have
 	forPolicies                   // all policies of one kind, or all exceptions to them
 	forMatching                   // the objects that policies may match
 	forFilters                    // Kyverno's ConfigMap
-	forStop                       // lapse's own ConfigMap
+	forKyverno                    // the cluster-scoped roles and bindings that say where Kyverno is installed
+	forStop                       // one of the ConfigMaps with the emergency stop
+	forInstalls                   // the ConfigMaps of installs, for a process that is no part of one
 )
 
 // watchKey identifies a watch. A watch runs for as long as its key is wanted.
@@ -36,7 +36,11 @@ type watchKey struct {
 }
 
 func (k watchKey) readsBodies() bool {
-	return k.purpose == forPolicies || k.purpose == forFilters || k.purpose == forStop || k.purpose == forMatching && readBodies(k.plan.rules)
+	return k.keepsBodies() || k.purpose == forMatching && readBodies(k.plan.rules)
+}
+
+func (k watchKey) keepsBodies() bool {
+	return slices.Contains([]purpose{forPolicies, forFilters, forKyverno, forStop, forInstalls}, k.purpose)
 }
 
 func (k watchKey) getsNamespace() bool { return k.purpose == forNamespaces && k.listOnce }
@@ -53,23 +57,34 @@ type grant struct {
 	armed atomic.Bool
 }
 
+// permissions is what one look at the cluster has found to be served and granted. It is immutable.
+type permissions struct {
+	catalog *catalog
+	grants  map[area]*grant // nil before the first
+	hints   map[string]rules
+	// unknown holds the areas of which no review has said whether lapse may list them.
+	unknown map[area]bool
+	// unsure is set if some review is to be made again soon.
+	unsure bool
+	// idle holds the versions of the CRDs that serve nothing by their own account, by name.
+	idle map[string]string
+}
+
 // layout is the outcome of one refresh: what is served, what is granted, and what is watched. It is immutable.
 type layout struct {
-	catalog    *catalog
-	grants     map[area]*grant
+	*permissions
 	watchers   map[watchKey]*watcher
 	namespaces *watcher   // nil without the rights
 	unwatched  []*watcher // those that may only list
 	// confined is set while lapse runs on Roles alone, and mayConfine until it has had the rights on Namespaces.
 	confined, mayConfine bool
 	ownNamespaces        map[string]*watcher // those that a confined lapse may get
-	// blindGroups are the API groups whose discovery failed, and in which lapse may have something to list.
-	blindGroups []string
-	rules       map[*decide.Rule]*placement
-	matchers    map[area]*matcher
-	scanners    map[area][]*scanner
-	filters     *filterConsumer // nil unless Kyverno's Namespace exists
-	stop        *stopConsumer   // nil unless lapse has a namespace of its own
+	rules                map[*decide.Rule]*placement
+	matchers             map[area]*matcher
+	scanners             map[area][]*scanner
+	filters              []*filterConsumer
+	stops                []*watcher // none unless lapse has a namespace of its own
+	definitions          []*watcher
 	// exceptions holds the watches on PolicyExceptions, each with the count of its changes that the rules take in.
 	exceptions map[*watcher]int64
 }
@@ -129,43 +144,4 @@ func inArea(key decide.Key, find func(area) *watcher) *watcher {
 		return w
 	}
 	return find(area{key.Resource, key.Namespace()})
-}
-
-// uncovered names a resource that may hold unseen protected objects inside the given Namespace or CRD.
-func (l *layout) uncovered(holder decide.Key) string {
-	var first string
-	for key, w := range l.watchers {
-		inside := key.resource.Namespaced && (key.namespace == "" || key.namespace == holder.Name())
-		if holder.Resource.IsDefinitions() {
-			inside = key.resource.String() == holder.Name()
-		}
-		if !inside || !key.guards() {
-			continue
-		}
-		if problem := w.blindness(); problem != "" && (first == "" || problem < first) {
-			first = problem
-		}
-	}
-	if first == "" && len(l.blindGroups) > 0 {
-		return fmt.Sprintf("discovery of the API group %s fails: repair or remove its APIService", l.blindGroups[0])
-	}
-	return first
-}
-
-// vouchesFor reports whether a protection on such an object would be seen now, so that the absence of one can be trusted.
-func (l *layout) vouchesFor(name schema.GroupResource, namespace string) bool {
-	resource := l.catalog.resources[name]
-	if resource == nil {
-		return true
-	}
-	watched := false
-	for key, w := range l.watchers {
-		if key.resource == resource && key.guards() && (key.namespace == "" || key.namespace == namespace) {
-			if w.blindness() != "" {
-				return false
-			}
-			watched = true
-		}
-	}
-	return watched
 }

@@ -21,6 +21,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
 )
 
 const (
@@ -194,7 +195,7 @@ func explainLookup(query decide.Query, err error) error {
 	switch {
 	case !isStatus || failure.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err):
 		return errMayPass
-	case apierrors.IsNotFound(err) && query.Name != "" && !apierrors.IsUnexpectedServerError(err) && failure.ErrStatus.Details != nil && failure.ErrStatus.Details.Name == query.Name:
+	case query.Name != "" && access.Gone(err, query.Name):
 		return nil
 	case apierrors.IsForbidden(err) && query.Name == "":
 		return errors.New("lapse is forbidden to list them: grant list " + grantAdvice)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
 )
 
 // watchedTable outlasts changes of plan, so that the other policies keep their deadlines while the objects are listed
@@ -57,10 +58,20 @@ func (c *Cluster) newMatcher(where area, next *plan, previous *matcher) *matcher
 
 // evaluate returns nil for an object that none of the rules concerns. Only a scanner has a source.
 func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide.Rule, source decide.Source) *decide.Record {
-	return c.config.Guards.Evaluate(&decide.Object{
+	record := c.config.Guards.Evaluate(&decide.Object{
 		Resource: resource, Meta: read.meta, Body: read.body,
 		Namespace: c.Namespace(read.meta.Namespace).NamespaceMeta(), Now: c.config.Clock.Now(), Source: source,
 	}, rules)
+	if record == nil || !slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.After > 0 }) {
+		return record
+	}
+	var previous *decide.Record
+	for table := range c.layout.Load().tablesOf(record.Key()) {
+		if known := table.record(record.Key()); known != nil && (previous == nil || slices.ContainsFunc(rules, known.MatchedBy)) {
+			previous = known
+		}
+	}
+	return c.following(previous, record, read, false)
 }
 
 func (m *matcher) admits(record *decide.Record) bool {
@@ -83,13 +94,15 @@ func (m *matcher) put(_, _, current *decide.Record) {
 
 func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 	key, now := record.Key(), m.cluster.config.Clock.Now()
-	record = record.OnSchedule(m.table.byNamespace[key.Namespace()][key.Path], now, func(rule *decide.Rule) time.Time {
+	previous := m.table.byNamespace[key.Namespace()][key.Path]
+	m.cluster.noteMark(previous, record)
+	record = record.OnSchedule(previous, now, func(rule *decide.Rule) time.Time {
 		if since, blind := m.table.blindSince[rule]; blind {
 			return since
 		}
 		return now
 	})
-	putNested(m.table.byNamespace, key.Namespace(), key.Path, record)
+	nested.Put(m.table.byNamespace, key.Namespace(), key.Path, record)
 	// The Namespace may have changed, or a tick passed, while the record was on its way here.
 	if record.Stale(m.cluster.Namespace(key.Namespace()), now) {
 		m.markDirtyLocked(key.Namespace())

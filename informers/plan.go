@@ -2,8 +2,10 @@ package informers
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -20,6 +22,9 @@ type View struct {
 	MayWatch func(*decide.Rule) bool
 	// Term returns the number of the term in which the policy was listed.
 	Term func(policy *decide.Record) int64
+	// Revoked reports whether the rule's policy has been seen to change. It may have changed back, but the rule's
+	// deadlines are lost, so it must be replaced.
+	Revoked func(*decide.Rule) bool
 }
 
 func (s Scope) view(served *catalog, granted func(area) verbs) View {
@@ -39,6 +44,7 @@ type plan struct {
 type placement struct {
 	policies *watcher // the watch that would show a change to its policy
 	readers  []reader
+	revoked  *atomic.Bool
 }
 
 // reader keeps the results of rules in one area: a matcher or a scanner.
@@ -110,7 +116,10 @@ func (c *Cluster) Resources(ctx context.Context) ([]*decide.Resource, error) {
 func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decide.Rights, err error) {
 	missing = c.config.Scope.missingRights(rule, verbsFor(rule), func(where area) (granted verbs) {
 		if err == nil {
-			granted, err = c.rights.review(ctx, where, verbsFor(rule))
+			var unsure verbs
+			if granted, unsure, err = c.rights.review(ctx, where, verbsFor(rule)); unsure != 0 {
+				err = fmt.Errorf("the authorizer cannot say whether lapse may %s %s", unsure, where)
+			}
 		}
 		return granted
 	})
@@ -123,11 +132,17 @@ func (c *Cluster) placeRules(previous, next *layout) {
 	next.countExceptions()
 	terms, view := next.policyTerms(), c.config.Scope.view(next.catalog, func(where area) verbs { return next.grants[where].verbs })
 	view.Term = func(policy *decide.Record) int64 { return terms[next.watcherOf(policy)] }
+	view.Revoked = func(rule *decide.Rule) bool {
+		return previous.rules[rule] != nil && previous.rules[rule].revoked.Load()
+	}
 	rules := c.config.Rules(next.policies(), view)
 	next.rules, next.matchers, next.scanners = map[*decide.Rule]*placement{}, map[area]*matcher{}, map[area][]*scanner{}
 	byArea := map[area][]*decide.Rule{}
 	for _, rule := range rules {
-		next.rules[rule] = &placement{policies: next.watcherOf(rule.Policy)}
+		next.rules[rule] = &placement{policies: next.watcherOf(rule.Policy), revoked: new(atomic.Bool)}
+		if before := previous.rules[rule]; before != nil {
+			next.rules[rule].revoked = before.revoked
+		}
 		for _, where := range c.config.Scope.areasOf(rule) {
 			if rule.Kyverno && rule.Scans {
 				c.placeScanner(previous, next, where, rule)

@@ -26,9 +26,16 @@ func (s Scope) hasPolicy(key decide.Key) bool {
 }
 
 func (p policyConsumer) put(previous, _, current *decide.Record) {
-	if !current.SamePolicy(previous) {
-		p.listed()
+	if current.SamePolicy(previous) {
+		return
 	}
+	for rule, placed := range p.watcher.cluster.layout.Load().rules {
+		// That of a later generation may be placed already, as the store is ahead of its handler.
+		if previous != nil && rule.Policy.UID() == current.UID() && rule.Policy.Generation() <= previous.Generation() && rule.Policy.Version() != current.Version() {
+			placed.revoked.Store(true)
+		}
+	}
+	p.listed()
 }
 
 func (p policyConsumer) remove(*decide.Record) { p.listed() }
@@ -66,10 +73,8 @@ func (l *layout) watcherOf(policy *decide.Record) *watcher {
 func (l *layout) policies() []*decide.Record {
 	var policies []*decide.Record
 	for key, w := range l.watchers {
-		if store := w.store.Load(); key.purpose == forPolicies && store != nil {
-			for _, object := range (*store).List() {
-				policies = append(policies, asRecord(object))
-			}
+		if key.purpose == forPolicies {
+			policies = append(policies, w.all()...)
 		}
 	}
 	slices.SortFunc(policies, func(a, b *decide.Record) int { return strings.Compare(a.Key().Path, b.Key().Path) })
@@ -79,7 +84,7 @@ func (l *layout) policies() []*decide.Record {
 // InForce implements decide.Lookup.
 func (c *Cluster) InForce(rule *decide.Rule) bool {
 	placed := c.layout.Load().rules[rule]
-	return placed != nil && rule.Policy.SamePolicy(placed.policies.record(rule.Policy.Key().Path))
+	return placed != nil && !placed.revoked.Load() && rule.Policy.SamePolicy(placed.policies.record(rule.Policy.Key().Path))
 }
 
 // Standing implements decide.Lookup.
@@ -91,7 +96,7 @@ func (c *Cluster) Standing(rule *decide.Rule) decide.Standing {
 	}
 	standing := decide.Standing{PoliciesStale: placed.policies.problem(), Complete: true}
 	if kyverno.HeedsExceptions(rule.Policy.Key().Resource) {
-		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.exceptionsStale())
+		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.exceptionsStale(), c.coverage().exceptionsUnknown)
 	}
 	if rule.Kyverno {
 		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.filtersProblem())

@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -27,21 +29,26 @@ const (
 func (c *Cluster) keepRefreshing(ctx context.Context) error {
 	backoff, namesChecked := newBackoff(), false
 	for {
-		served, err := c.discover(ctx, c.layout.Load().catalog)
+		previous := c.layout.Load()
+		served, err := c.discover(ctx, previous.catalog)
 		if err == nil && !namesChecked {
 			if err := c.checkNames(served); err != nil {
 				return err
 			}
 			namesChecked = true
 		}
+		found := previous.permissions // policies do not wait for a look that fails
 		if err == nil {
-			err = c.refresh(ctx, served)
+			found, err = c.review(ctx, previous, served)
+		}
+		if found.grants != nil && ctx.Err() == nil {
+			c.install(ctx, previous, found)
 		}
 		if ctx.Err() == nil {
 			c.noteRefresh(err)
 		}
 		pause := c.config.DiscoveryInterval
-		if err != nil {
+		if err != nil || found.unsure || c.coverage().undiscovered {
 			pause = min(pause, backoff.Step())
 		} else {
 			backoff = newBackoff()
@@ -68,11 +75,11 @@ func (c *Cluster) noteRefresh(err error) {
 	c.notices.raise(slog.LevelError, serverTopic, message, slog.String("error", err.Error()))
 }
 
-func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
-	previous := c.layout.Load()
+// review finds out what lapse may do with what is served. If it fails, it returns what was known before.
+func (c *Cluster) review(ctx context.Context, previous *layout, served *catalog) (*permissions, error) {
 	hints, err := c.rights.rulesIn(ctx, c.config.Scope.Namespaces)
 	if err != nil {
-		return err
+		return previous.permissions, err
 	}
 	refused := map[area]bool{}
 	for key, w := range previous.watchers {
@@ -80,29 +87,25 @@ func (c *Cluster) refresh(ctx context.Context, served *catalog) error {
 			refused[key.area] = true
 		}
 	}
-	granted, err := c.rights.check(ctx, c.areas(served), hints, refused)
+	answers, err := c.rights.check(ctx, c.areas(served), hints, refused)
 	if err != nil {
-		return err
+		return previous.permissions, err
 	}
-
-	next := &layout{catalog: served, grants: map[area]*grant{}, watchers: map[watchKey]*watcher{}, ownNamespaces: map[string]*watcher{}}
-	for where, verbs := range granted {
-		if next.grants[where] = previous.grants[where]; next.grants[where] == nil || next.grants[where].verbs != verbs {
-			next.grants[where] = c.newGrant(where, verbs)
+	next := &permissions{catalog: served, hints: hints, grants: map[area]*grant{}, unknown: map[area]bool{}, idle: c.idleDefinitions(ctx, previous, served)}
+	for where, answer := range answers {
+		if next.grants[where] = previous.grants[where]; next.grants[where] == nil || next.grants[where].verbs != answer.granted {
+			next.grants[where] = c.newGrant(where, answer.granted)
+		}
+		if next.unsure = next.unsure || answer.unsure != 0; answer.unknown.has(verbList) || where.resource.IsNamespaces() && answer.unknown.has(verbWatch) {
+			next.unknown[where] = true
 		}
 	}
-	for _, group := range slices.Sorted(maps.Keys(served.failedGroups)) {
-		if slices.ContainsFunc(slices.Collect(maps.Values(hints)), func(r rules) bool { return r.mayListIn(group) }) {
-			next.blindGroups = append(next.blindGroups, group)
+	if previous.grants == nil {
+		if err := cmp.Or(c.identify(ctx, next), c.recall(ctx, served)); err != nil {
+			return previous.permissions, err
 		}
 	}
-	c.install(ctx, previous, next, slices.Concat(c.wantedWatches(granted), c.configMapWatches(previous, next), c.confine(previous, next, hints)))
-	for name, w := range next.ownNamespaces {
-		if previous.ownNamespaces[name] == w {
-			w.relists.wanted.send() // nothing else would show the end of a protection
-		}
-	}
-	return nil
+	return next, nil
 }
 
 // areas lists where rights matter: the whole cluster for every resource, and each of the chosen namespaces.
@@ -130,10 +133,10 @@ func (c *Cluster) newGrant(where area, granted verbs) *grant {
 	return &grant{verbs: granted, missingRight: fmt.Sprintf("cannot %s %s: grant %[1]s %[3]s", missing, where, cure)}
 }
 
-func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
+func (c *Cluster) wantedWatches(grants map[area]*grant) []watchKey {
 	var wanted []watchKey
-	for where, verbs := range granted {
-		coveredClusterWide := where.namespace != "" && granted[area{resource: where.resource}].has(verbsToRead)
+	for where, grant := range grants {
+		verbs, coveredClusterWide := grant.verbs, where.namespace != "" && grants[area{resource: where.resource}].verbs.has(verbsToRead)
 		if !verbs.has(verbList) || coveredClusterWide {
 			continue
 		}
@@ -151,6 +154,12 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 			wanted = append(wanted, watchKey{area: where, purpose: forNamespaces})
 		case where.resource.IsDefinitions():
 			wanted = append(wanted, watchKey{area: where, purpose: forDefinitions})
+		case where.resource.GroupResource() == apiServicesResource():
+			wanted = append(wanted, watchKey{area: where, purpose: forDefinitions, selector: notOfDefinitions})
+		case where.resource.Group == rbacv1.GroupName && !where.resource.Namespaced && c.config.KyvernoConfig.Name != "":
+			wanted = append(wanted, c.kyvernoWatch(where)...)
+		case where.resource.GroupResource() == configMapsResource() && where.namespace == "" && c.looksForInstalls():
+			wanted = append(wanted, watchKey{area: where, purpose: forInstalls, selector: installSelector, name: decide.OwnConfigMap})
 		case policy.Is(where.resource.GroupResource()) || kyverno.IsExceptions(where.resource.GroupResource()):
 			wanted = append(wanted, watchKey{area: where, purpose: forPolicies})
 		}
@@ -158,15 +167,22 @@ func (c *Cluster) wantedWatches(granted map[area]verbs) []watchKey {
 	return wanted
 }
 
-// configMapWatches returns the watches on lapse's own ConfigMap, and on Kyverno's if its Namespace exists. Each needs no
-// right beyond its one name, which the review of rights cannot tell, so they are simply tried.
+func configMapsResource() schema.GroupResource { return schema.GroupResource{Resource: "configmaps"} }
+
+// configMapWatches returns the watches on the stop and on Kyverno's filters. Each needs no right beyond its one name,
+// which the review of rights cannot tell, so they are simply tried.
 func (c *Cluster) configMapWatches(previous, next *layout) (wanted []watchKey) {
-	configMaps := next.catalog.resources[schema.GroupResource{Resource: "configmaps"}]
-	if name := c.config.KyvernoConfig; configMaps != nil && previous.namespace(name.Namespace) != nil {
-		wanted = append(wanted, watchKey{area: area{configMaps, name.Namespace}, purpose: forFilters, name: name.Name})
+	configMaps := next.catalog.resources[configMapsResource()]
+	if configMaps == nil {
+		return nil
 	}
-	if name := c.config.Own; configMaps != nil && name.Name != "" {
-		wanted = append(wanted, watchKey{area: area{configMaps, name.Namespace}, purpose: forStop, name: name.Name})
+	for _, namespace := range c.settleKyvernoHomes(previous) {
+		wanted = append(wanted, watchKey{area: area{configMaps, namespace}, purpose: forFilters, name: c.config.KyvernoConfig.Name})
+	}
+	if home := c.config.Own.Namespace; home != "" {
+		for _, name := range []string{decide.OwnConfigMap, decide.PauseConfigMap} {
+			wanted = append(wanted, watchKey{area: area{configMaps, home}, purpose: forStop, name: name})
+		}
 	}
 	return wanted
 }
@@ -191,27 +207,37 @@ func (l *layout) runners() map[runner]bool {
 }
 
 // install publishes the next layout, and then starts and stops watches to match it.
-func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []watchKey) {
-	for _, key := range wanted {
+func (c *Cluster) install(ctx context.Context, previous *layout, found *permissions) {
+	next := &layout{permissions: found, watchers: map[watchKey]*watcher{}, ownNamespaces: map[string]*watcher{}}
+	for _, key := range slices.Concat(c.wantedWatches(next.grants), c.configMapWatches(previous, next), c.confine(previous, next)) {
 		if next.watchers[key] = previous.watchers[key]; next.watchers[key] == nil {
 			w := c.newWatcher(key)
 			w.consumer, next.watchers[key] = c.newConsumer(w), w
 		}
 		switch w := next.watchers[key]; {
 		case key.getsNamespace():
-			next.ownNamespaces[key.name] = w
+			if next.ownNamespaces[key.name] = w; previous.ownNamespaces[key.name] == w {
+				w.relists.wanted.send() // nothing else would show the end of a protection
+			}
 		case key.listOnce:
 			next.unwatched = append(next.unwatched, w)
 		case key.purpose == forNamespaces:
 			next.namespaces = w
 		case key.purpose == forFilters:
-			next.filters = w.consumer.(*filterConsumer)
+			next.filters = append(next.filters, w.consumer.(*filterConsumer))
 		case key.purpose == forStop:
-			next.stop = w.consumer.(*stopConsumer)
+			next.stops = append(next.stops, w)
+		case key.purpose == forDefinitions:
+			next.definitions = append(next.definitions, w)
 		}
 	}
 	c.placeRules(previous, next)
+	wasCovered := c.coverage()
 	c.layout.Store(next)
+	if previous.grants == nil {
+		c.restoreProtections(next)
+	}
+	c.graph.Review()
 	before, after := previous.runners(), next.runners()
 	for each := range after {
 		if !before[each] {
@@ -229,15 +255,13 @@ func (c *Cluster) install(ctx context.Context, previous, next *layout, wanted []
 			break
 		}
 	}
-	if !maps.Equal(before, after) || !maps.Equal(previous.exceptions, next.exceptions) {
+	if !maps.Equal(before, after) || !maps.Equal(previous.exceptions, next.exceptions) || !c.coverage().equal(wasCovered) {
 		c.statusDirty.send()
 	}
-	if !maps.Equal(previous.grants, next.grants) || !slices.Equal(previous.blindGroups, next.blindGroups) ||
-		!maps.Equal(previous.catalog.failedGroups, next.catalog.failedGroups) {
+	if !maps.Equal(previous.grants, next.grants) || !maps.Equal(previous.catalog.failedGroups, next.catalog.failedGroups) {
 		c.reportRights(previous, next)
 		c.config.Sink.Reconsider(decide.Forbidden, "")
 		c.config.Sink.Republish()
 		c.statusDirty.send()
 	}
-	c.protections.owners.retry.send()
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// relistAge is how old a list of protections may be when an owner or a Namespace is deleted on the strength of it.
+// relistAge is how old a list of protections may be when an object is deleted on the strength of it.
 const relistAge = time.Second
 
 // relists has a watcher that may only list do so again. Roles written for Kyverno often lack the right to watch, and
@@ -63,7 +63,7 @@ func (w *watcher) relist(ctx context.Context, since time.Time) {
 		case <-ctx.Done():
 			// The list that was asked for sets the state again when it ends.
 			if w.state.CompareAndSwap(state, &watchState{failing, errSilent}) {
-				w.cluster.statusDirty.send()
+				w.cluster.coverageChanged()
 			}
 			return
 		}

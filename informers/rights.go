@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
 )
 
 const (
@@ -74,6 +75,8 @@ type rights struct {
 
 type answer struct {
 	hinted, granted verbs
+	// unsure holds the verbs that the last review left open, and unknown those of them that none has ever settled.
+	unsure, unknown verbs
 	round           int // when it was reviewed
 }
 
@@ -100,9 +103,9 @@ func (r rules) verbsOnNamed(group, resource, name string) verbs {
 	return hinted
 }
 
-// mayListIn reports whether lapse could have the right to list some resource of the group.
-func (r rules) mayListIn(group string) bool {
-	return r.Incomplete || r.verbsOn(group, "").has(verbList)
+// mayList reports whether lapse could have the right to list the resource or, without one, some resource of the group.
+func (r rules) mayList(group, resource string) bool {
+	return r.Incomplete || r.verbsOn(group, resource).has(verbList)
 }
 
 // rulesIn reviews the cluster-wide rules, under the empty name, and those of each namespace.
@@ -117,13 +120,14 @@ func (r *rights) rulesIn(ctx context.Context, namespaces []string) (map[string]r
 		if err != nil {
 			return nil, fmt.Errorf("reviewing lapse's rules: %w", err)
 		}
+		review.Status.Incomplete = review.Status.Incomplete || review.Status.EvaluationError != ""
 		hints[namespace] = rules(review.Status)
 	}
 	return hints, nil
 }
 
-// check returns the verbs granted in each area. refused holds the areas where the server has just said 403.
-func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules, refused map[area]bool) (map[area]verbs, error) {
+// check returns the answer for each area. refused holds the areas where the server has just said 403.
+func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules, refused map[area]bool) (map[area]answer, error) {
 	r.round++
 	answers := make(map[area]answer, len(areas))
 	var stale, doubtful []area
@@ -132,18 +136,20 @@ func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules
 		hinted := hint.verbsOn(where.resource.Group, where.resource.Resource)
 		last, known := r.answers[where]
 		switch {
-		case !known || last.hinted != hinted || refused[where]:
+		case !known || last.hinted != hinted || last.unsure != 0 || refused[where]:
 			stale = append(stale, where)
 		case hint.Incomplete || last.granted != hinted:
 			doubtful = append(doubtful, where)
 		}
-		last.hinted = hinted
+		if last.hinted = hinted; !known {
+			last.unknown = verbsForPolicies
+		}
 		answers[where] = last
 	}
 	slices.SortFunc(doubtful, func(a, b area) int { return answers[a].round - answers[b].round })
 	stale = append(stale, doubtful[:min(len(doubtful), rechecksPerRound)]...)
 
-	reviewed := make([]verbs, len(stale))
+	reviewed := make([]answer, len(stale))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReviews)
 	for i, where := range stale {
@@ -152,7 +158,7 @@ func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules
 			possible = verbsForPolicies
 		}
 		group.Go(func() (err error) {
-			reviewed[i], err = r.review(ctx, where, possible)
+			reviewed[i].granted, reviewed[i].unsure, err = r.review(ctx, where, possible)
 			return err
 		})
 	}
@@ -160,20 +166,16 @@ func (r *rights) check(ctx context.Context, areas []area, hints map[string]rules
 		return nil, err
 	}
 	for i, where := range stale {
-		answers[where] = answer{hinted: answers[where].hinted, granted: reviewed[i], round: r.round}
+		last, unsure := answers[where], reviewed[i].unsure
+		answers[where] = answer{hinted: last.hinted, granted: reviewed[i].granted | last.granted&unsure, unsure: unsure, unknown: last.unknown & unsure, round: r.round}
 	}
 	r.answers = answers
-	granted := make(map[area]verbs, len(answers))
-	for where, answer := range answers {
-		granted[where] = answer.granted
-	}
-	return granted, nil
+	return answers, nil
 }
 
-func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs, error) {
+func (r *rights) review(ctx context.Context, where area, possible verbs) (granted, unsure verbs, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	var granted verbs
 	for verb := verbGet; verb <= verbDelete; verb <<= 1 {
 		if !possible.has(verb) {
 			continue
@@ -185,13 +187,16 @@ func (r *rights) review(ctx context.Context, where area, possible verbs) (verbs,
 			}},
 		})
 		if err != nil {
-			return 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where, err)
+			return 0, 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where, err)
 		}
-		if review.Status.Allowed {
+		switch access.Allowed(review.Status) {
+		case access.Yes:
 			granted |= verb
+		case access.Unknown:
+			unsure |= verb
 		}
 	}
-	return granted, nil
+	return granted, unsure, nil
 }
 
 // ask tries a review a few times. A round needs all of its hundreds, and would never end on a server that fails some.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
 )
 
 // maxRescans is how often a run is repeated for lookups whose failure may pass.
@@ -133,7 +134,7 @@ func (s *scanner) take(read item, source *lookupSource) (record *decide.Record) 
 			return s.removeLocked(key)
 		}
 		record = record.OnSchedule(nil, s.tick, func(*decide.Rule) time.Time { return s.tick.Add(-time.Millisecond) })
-		putNested(s.byNamespace, key.Namespace(), record.Key().Path, record)
+		nested.Put(s.byNamespace, key.Namespace(), record.Key().Path, record)
 		return []decide.Key{record.Key()}
 	})
 	return record

@@ -3,7 +3,9 @@ package informers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,6 +32,14 @@ type item struct {
 	body map[string]any
 }
 
+// managedFields has them even where asItem has left them out.
+func (i item) managedFields() []metav1.ManagedFieldsEntry {
+	if i.body == nil {
+		return i.meta.ManagedFields
+	}
+	return (&unstructured.Unstructured{Object: i.body}).GetManagedFields()
+}
+
 // asItem reports false for what is no object, such as the Status in an error event.
 func asItem(object runtime.Object) (item, bool) {
 	switch object := object.(type) {
@@ -38,7 +48,7 @@ func asItem(object runtime.Object) (item, bool) {
 	case *unstructured.Unstructured:
 		content, _ := object.Object["metadata"].(map[string]any)
 		content = maps.Clone(content)
-		delete(content, "managedFields") // most of the work, and no guard reads it
+		delete(content, "managedFields") // most of the work, and seldom needed
 		read := &metav1.ObjectMeta{}
 		if runtime.DefaultUnstructuredConverter.FromUnstructured(content, read) != nil {
 			// Half-read labels could hide a protection. Without a UID, the object is kept as Unknown.
@@ -54,6 +64,7 @@ func asItem(object runtime.Object) (item, bool) {
 type source struct {
 	metadata metadata.ResourceInterface
 	bodies   dynamic.ResourceInterface // used instead, if not nil
+	byFields string                    // a field selector, unless there is a name
 	name     string                    // of the only object that lists and watches concern, or empty
 }
 
@@ -65,7 +76,7 @@ func (s source) only(name string) source {
 
 func (s source) fields() string {
 	if s.name == "" {
-		return ""
+		return s.byFields
 	}
 	return fields.OneTermEqualSelector(metav1.ObjectNameField, s.name).String()
 }
@@ -89,16 +100,28 @@ func (c *Cluster) sourceOf(where area, rules ...*decide.Rule) source {
 // fetch reads one object: by a list, if lapse lacks the right to get it.
 func (c *Cluster) fetch(ctx context.Context, key decide.Key, rules ...*decide.Rule) (read item, err error) {
 	from := c.sourceOf(area{key.Resource, key.Namespace()}, rules...)
-	if grant := c.layout.Load().grantFor(key); grant == nil || grant.verbs.has(verbGet) {
-		return from.get(ctx, key.Name())
+	if c.getsByList(area{key.Resource, key.Namespace()}) {
+		return from.getByList(ctx, key.Resource, key.Name())
 	}
-	_, err = from.only(key.Name()).list(ctx, "", func(page []item) {
-		if len(page) > 0 {
-			read = page[0]
+	return from.get(ctx, key.Name())
+}
+
+func (c *Cluster) getsByList(where area) bool {
+	granted := c.granted(where)
+	return !granted.has(verbGet) && granted.has(verbList)
+}
+
+// getByList is get with the right to list.
+func (s source) getByList(ctx context.Context, resource *decide.Resource, name string) (read item, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err = s.only(name).list(ctx, "", func(page []item) {
+		if i := slices.IndexFunc(page, func(each item) bool { return each.meta.Name == name }); i >= 0 {
+			read = page[i]
 		}
 	})
 	if err == nil && read.meta == nil {
-		err = apierrors.NewNotFound(key.Resource.GroupResource(), key.Name())
+		err = apierrors.NewNotFound(resource.GroupResource(), name)
 	}
 	return read, err
 }
@@ -128,14 +151,20 @@ func (s source) get(ctx context.Context, name string) (item, error) {
 	return read, nil
 }
 
-// list hands over the objects page by page, and returns the list's version.
+// list hands over the objects page by page, and returns the version at which it began.
 func (s source) list(ctx context.Context, selector string, take func([]item)) (version string, err error) {
 	// No resourceVersion: that makes the list current, and makes the server honour the limit.
 	for options := (metav1.ListOptions{LabelSelector: selector, FieldSelector: s.fields()}); ; {
 		page, err := s.page(ctx, options)
-		if err != nil {
+		// A list that outlasts its token is offered another, with which the remaining pages are newer.
+		if failure, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && version != "" &&
+			failure.ErrStatus.Continue != "" && failure.ErrStatus.Continue != options.Continue {
+			options.Continue = failure.ErrStatus.Continue
+			continue
+		} else if err != nil {
 			return "", err
 		}
+		version = cmp.Or(version, page.GetResourceVersion())
 		var items []item
 		if err := meta.EachListItem(page, func(object runtime.Object) error {
 			read, _ := asItem(object)
@@ -146,7 +175,7 @@ func (s source) list(ctx context.Context, selector string, take func([]item)) (v
 		}
 		take(items)
 		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return page.GetResourceVersion(), nil
+			return version, nil
 		}
 	}
 }

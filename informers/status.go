@@ -16,8 +16,8 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 )
 
-// gap is a series of the metric of uncovered resources.
-type gap struct{ resource, reason string }
+// series is one of the metric of uncovered resources.
+type series struct{ resource, reason string }
 
 // Ready returns nil while lapse is in a state to delete, and otherwise the cause.
 func (c *Cluster) Ready() error {
@@ -38,7 +38,7 @@ func (c *Cluster) Ready() error {
 // reportStatus follows the state of the watches: it arms grants, sets the metrics, and has held objects looked at again.
 func (c *Cluster) reportStatus(ctx context.Context) {
 	var healthy map[string]bool
-	var gaps map[gap]string
+	var gaps map[series]string
 	first := true
 	for c.statusDirty.await(ctx) {
 		current := c.layout.Load()
@@ -54,7 +54,7 @@ func (c *Cluster) reportStatus(ctx context.Context) {
 				close(c.synced)
 			}
 		}
-		c.protections.sweepSoon.send()
+		c.graph.SweepSoon()
 		c.config.Sink.Reconsider(decide.Unknown, "")
 	}
 }
@@ -77,7 +77,7 @@ func (c *Cluster) reportHealth(current *layout, before map[string]bool) map[stri
 		soFar, seen := healthy[name]
 		phase := w.state.Load().phase
 		healthy[name] = (soFar || !seen) && (phase == live || phase == starting && key.purpose == forMatching || key.listOnce && w.blindness() == "" ||
-			key.purpose == forStop && current.stop.absent())
+			key.purpose == forStop && stopIsAbsent(w))
 	}
 	for name, ok := range healthy {
 		gauge := c.config.Metrics.WatchHealthy.WithLabelValues(name)
@@ -98,7 +98,7 @@ func (c *Cluster) reportHealth(current *layout, before map[string]bool) map[stri
 	return healthy
 }
 
-func (c *Cluster) reportGaps(current *layout, before map[gap]string) map[gap]string {
+func (c *Cluster) reportGaps(current *layout, before map[series]string) map[series]string {
 	gaps := c.findGaps(current)
 	for found, message := range gaps {
 		c.config.Metrics.Uncovered.WithLabelValues(found.resource, found.reason).Set(1)
@@ -120,42 +120,50 @@ func (c *Cluster) reportGaps(current *layout, before map[gap]string) map[gap]str
 }
 
 // findGaps returns what lapse should cover and cannot, each with the line to log, if it is worth one.
-func (c *Cluster) findGaps(current *layout) map[gap]string {
-	gaps := map[gap]string{}
+func (c *Cluster) findGaps(current *layout) map[series]string {
+	gaps := map[series]string{}
 	for key, w := range current.watchers {
 		state := w.state.Load()
 		if state.phase != failing || key.listOnce && (!key.getsNamespace() || w.blindness() == "") {
 			continue
 		}
-		found := gap{key.resource.String(), "WatchFailing"}
+		found := series{key.resource.String(), "WatchFailing"}
 		// A resource that is gone is the next refresh's news, and so is a server that is down.
 		switch {
 		case apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting):
 			gaps[found] += ""
-		case key.purpose == forStop && current.stop.absent():
-			gaps[gap{"configmaps", "NoEmergencyStop"}] = current.stop.problem()
+		case key.purpose == forStop && stopIsAbsent(w):
+			absent := series{"configmaps", "NoEmergencyStop"}
+			gaps[absent] = max(gaps[absent], absentStopAdvice(w))
 		case key.purpose == forStop:
-			gaps[found] = current.stop.problem()
+			gaps[found] = stopDoubt(w).Detail
 		case key.purpose == forFilters:
 			gaps[found] = cmp.Or(gaps[found], current.filtersProblem())
 		case key.purpose == forMatching || key.purpose == forPolicies:
 			gaps[found] = cmp.Or(gaps[found], w.problem()+"; the policies concerned say so in their status")
+		case key.resource.Custom || key.resource.IsEvents():
+			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces and CRDs wait"
 		default:
-			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces wait"
+			gaps[found] = w.problem() + "; whatever could own one of its objects waits"
 		}
 	}
 	for where, grant := range current.grants {
 		if c.partlyGranted(current, where, grant) {
-			gaps[gap{where.resource.String(), "MissingRight"}] = grant.missingRight
+			gaps[series{where.resource.String(), "MissingRight"}] = grant.missingRight
 		}
 	}
 	if unseen := c.unseenNamespaces(current); len(unseen) > 0 {
-		gaps[gap{"namespaces", "MissingRight"}] = fmt.Sprintf("a protection on the Namespaces %q goes unseen: grant get on namespaces with a Role in each", unseen)
+		gaps[series{"namespaces", "MissingRight"}] = fmt.Sprintf("a protection on the Namespaces %q goes unseen: grant get on namespaces with a Role in each", unseen)
 	} else if current.namespaces == nil && !current.confined {
-		gaps[gap{"namespaces", "MissingRight"}] = current.namespaceStale("")
+		gaps[series{"namespaces", "MissingRight"}] = current.namespaceStale("")
+	}
+	for _, gap := range c.coverage().gaps {
+		if gap.cause != "" && !gap.veto.Brief {
+			gaps[series{gap.name(), gap.cause}] = gap.problem
+		}
 	}
 	for group := range current.catalog.failedGroups {
-		gaps[gap{"*." + group, "DiscoveryFailed"}] = fmt.Sprintf("cannot discover the API group %s: repair or remove its APIService; other groups are not affected", group)
+		gaps[series{"*." + group, "DiscoveryFailed"}] = fmt.Sprintf("cannot discover the API group %s: repair or remove its APIService; other groups are not affected", group)
 	}
 	return gaps
 }
@@ -219,3 +227,13 @@ func (c *Cluster) classify(current *layout) classes {
 }
 
 func compareNames(a, b *decide.Resource) int { return strings.Compare(a.String(), b.String()) }
+
+// reportDenied tells, once, of a right that a guard does without.
+func (c *Cluster) reportDenied(resource *decide.Resource, verb, consequence string) {
+	if c.surveys {
+		c.unread(resource, apierrors.NewForbidden(resource.GroupResource(), "", nil))
+		return
+	}
+	c.notices.raise(slog.LevelWarn, verb+" "+resource.String(), fmt.Sprintf("cannot %s %s, so %s: grant %[1]s %[4]s", verb, resource, consequence, grantAdvice),
+		slog.String("resource", resource.String()), slog.String("reason", "MissingRight"))
+}

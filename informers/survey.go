@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -22,6 +21,7 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/kyverno"
 	"github.com/kube-lapse/lapse/decide/policy"
+	"github.com/kube-lapse/lapse/informers/internal/graph"
 )
 
 const concurrentLists = 16
@@ -32,9 +32,12 @@ type SurveyConfig struct {
 	Scope         Scope
 	Guards        *decide.Guards
 	KyvernoConfig types.NamespacedName
+	Own           types.NamespacedName
 	Granted       Granted
 	// Namespace, unless empty, limits the survey to that Namespace and the objects in it.
 	Namespace string
+	// Now is the time for which deadlines are worked out.
+	Now time.Time
 	// Labelled hears of each object with the TTL label, one at a time.
 	Labelled func(*decide.Object, *decide.Record)
 }
@@ -56,6 +59,12 @@ type Survey struct {
 type unheard struct{ Sink }
 
 func (unheard) Reconsider(decide.Reason, string) {}
+func (unheard) Remember()                        {}
+
+// stopped is the clock by which a survey's reads never grow old.
+type stopped struct{ clock.PassiveClock }
+
+func (stopped) Now() time.Time { return time.Unix(1, 0) }
 
 // Discover returns the resources that a cluster can expire.
 func Discover(ctx context.Context, config *rest.Config) ([]*decide.Resource, error) {
@@ -69,7 +78,10 @@ func Discover(ctx context.Context, config *rest.Config) ([]*decide.Resource, err
 // TakeSurvey reads the Namespaces, the policies, and the objects that have a TTL or a protection.
 // What it cannot read is no error: Gaps names it.
 func TakeSurvey(ctx context.Context, config SurveyConfig) (*Survey, error) {
-	c, err := New(Config{REST: config.REST, Scope: config.Scope, Guards: config.Guards, Sink: unheard{}, Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler)})
+	c, err := New(Config{
+		REST: config.REST, Scope: config.Scope, Guards: config.Guards, Own: config.Own,
+		Sink: unheard{}, Clock: clock.RealClock{}, Log: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -77,11 +89,12 @@ func TakeSurvey(ctx context.Context, config SurveyConfig) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	served.takenAt = served.takenAt.Add(24 * time.Hour) // no owner's kind is worth another look
 	namespaces := c.newWatcher(watchKey{})
-	c.layout.Store(&layout{catalog: served, namespaces: namespaces})
-	c.speaksFor = config.Granted
+	c.layout.Store(&layout{permissions: &permissions{catalog: served}, namespaces: namespaces})
 	s := &Survey{config: config, cluster: c, served: served, refused: map[string]bool{}}
+	c.surveys, c.speaksFor, c.unread = true, config.Granted, s.note
+	c.contents, c.uses = newContents(c, stopped{}), newUses(c, stopped{})
+	_ = c.recall(ctx, served) // few may read it, and managedFields tell most of it
 	s.readNamespaces(ctx, namespaces)
 
 	var lists errgroup.Group
@@ -92,7 +105,9 @@ func TakeSurvey(ctx context.Context, config SurveyConfig) (*Survey, error) {
 			return nil
 		})
 	}
-	start(func() { s.readFilters(ctx) })
+	for _, home := range append(c.memory.kyvernoHomes(), config.KyvernoConfig.Namespace) {
+		start(func() { s.readFilters(ctx, home) })
+	}
 	for _, resource := range served.expirableResources() {
 		start(func() { s.readLabelled(ctx, resource) })
 		if config.Granted.anywhere(area{resource: resource}).has(verbList) {
@@ -103,11 +118,7 @@ func TakeSurvey(ctx context.Context, config SurveyConfig) (*Survey, error) {
 		}
 	}
 	_ = lists.Wait() // lists report through note
-	for owners := c.protections.owners; len(owners.queue) > 0; {
-		queue := owners.queue
-		owners.queue = nil
-		owners.readAll(ctx, queue)
-	}
+	c.graph.ReadAll(ctx)
 	return s, context.Cause(ctx)
 }
 
@@ -159,22 +170,27 @@ func (s *Survey) readNamespaces(ctx context.Context, into *watcher) {
 	resource := s.served.resources[namespacesResource()]
 	store := cache.NewStore(func(object any) (string, error) { return asRecord(object).Key().Path, nil })
 	into.store.Store(&store)
+	source := s.cluster.graph.NewSource(graph.SourceConfig{})
 	s.note(resource, s.list(ctx, s.cluster.source(area{resource: resource}, false), resource, "", func(read item) {
-		_ = store.Add((*stored)(s.config.Guards.Record(resource, read.meta))) // an in-memory store has no errors
+		record := s.config.Guards.Record(resource, read.meta)
+		_ = store.Add((*stored)(record)) // an in-memory store has no errors
+		if s.cluster.keepsNamespace(record) {
+			source.Protect(record.Key().ID(), tiesOf(record))
+		}
 	}))
 }
 
-func (s *Survey) readFilters(ctx context.Context) {
-	name, resource := s.config.KyvernoConfig, s.served.resources[schema.GroupResource{Resource: "configmaps"}]
+func (s *Survey) readFilters(ctx context.Context, home string) {
+	name, resource := s.config.KyvernoConfig, s.served.resources[configMapsResource()]
 	if name.Name == "" || resource == nil {
 		return
 	}
-	read, err := s.cluster.source(area{resource, name.Namespace}, true).get(ctx, name.Name)
+	read, err := s.cluster.source(area{resource, home}, true).get(ctx, name.Name)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil {
 		text, _, _ := unstructured.NestedString(read.body, "data", "resourceFilters")
-		s.filters = append(kyverno.Filters{}, kyverno.ParseFilters(text)...)
+		s.filters = append(append(kyverno.Filters{}, s.filters...), kyverno.ParseFilters(text)...)
 	} else if !apierrors.IsNotFound(err) && slices.ContainsFunc(s.served.expirableResources(), func(r *decide.Resource) bool { return kyverno.IsPolicies(r.GroupResource()) }) {
 		s.failures = append(s.failures, fmt.Sprintf("Kyverno's resourceFilters cannot be read, so they are left out: %v", err))
 	}
@@ -184,7 +200,8 @@ func (s *Survey) readLabelled(ctx context.Context, resource *decide.Resource) {
 	protects := s.protector(resource)
 	s.noteGuard(resource, s.list(ctx, s.cluster.source(s.reach(resource), false), resource, decide.TTLLabel, func(read item) {
 		if record := protects(read); record.HasTTL() && s.reaches(record.Key()) {
-			s.config.Labelled(&decide.Object{Resource: resource, Meta: read.meta}, record)
+			object := &decide.Object{Resource: resource, Meta: read.meta}
+			s.config.Labelled(object, s.Following(object, record))
 		}
 	}))
 }
@@ -201,11 +218,11 @@ func (s *Survey) readProtected(ctx context.Context, resource *decide.Resource) {
 
 // protector returns a function that indexes an object's protection, if it has one that the controller can see.
 func (s *Survey) protector(resource *decide.Resource) func(item) *decide.Record {
-	w := s.cluster.newWatcher(watchKey{area: area{resource: resource}})
+	source := s.cluster.graph.NewSource(graph.SourceConfig{})
 	return func(read item) *decide.Record {
 		record := s.config.Guards.Record(resource, read.meta)
 		if record.Protected() && !s.cluster.denies(verbList, area{resource, read.meta.Namespace}) {
-			s.cluster.protections.begin(w, record)
+			source.Protect(record.Key().ID(), tiesOf(record))
 		}
 		return record
 	}

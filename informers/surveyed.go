@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -86,7 +87,7 @@ func (s *Survey) Filtered(rule *decide.Rule, key decide.Key) decide.Veto {
 }
 
 // Facts implements decide.Lookup.
-func (s *Survey) Facts(record *decide.Record) decide.Facts {
+func (s *Survey) Facts(record *decide.Record, propagation metav1.DeletionPropagation) decide.Facts {
 	key := record.Key()
 	facts := decide.Facts{Synced: true, NamespaceOutOfSight: s.refused[namespacesResource().Resource]}
 	if key.Resource.Namespaced {
@@ -100,6 +101,22 @@ func (s *Survey) Facts(record *decide.Record) decide.Facts {
 		}
 		facts.MissingRight = "lapse " + s.cluster.newGrant(where, granted).missingRight
 	}
-	s.cluster.protections.describe(record, &facts)
+	facts.Related = s.cluster.related(record, propagation)
 	return facts
+}
+
+// Inherited implements decide.Lookup.
+func (s *Survey) Inherited(record *decide.Record) decide.Veto { return s.cluster.Inherited(record) }
+
+// Inspect reads what the controller would before it deletes the object. thorough includes a Namespace's contents.
+func (s *Survey) Inspect(ctx context.Context, record *decide.Record, thorough bool) {
+	s.cluster.inspect(ctx, record, thorough)
+	s.cluster.graph.ReadAll(ctx)
+}
+
+// Following returns the object's record with the deadlines that a change has moved.
+func (s *Survey) Following(object *decide.Object, record *decide.Record) *decide.Record {
+	return s.config.Guards.Following(decide.Sighting{
+		Remembered: s.cluster.memory.mark(record.UID()), ManagedFields: item{object.Meta, object.Body}.managedFields, Now: s.config.Now,
+	}, record)
 }

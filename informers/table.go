@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
 )
 
 // table holds the records that policies have matched in one area.
@@ -50,7 +51,7 @@ func (t *table) removeLocked(key decide.Key) []decide.Key {
 	if t.byNamespace[key.Namespace()][key.Path] == nil {
 		return nil
 	}
-	deleteNested(t.byNamespace, key.Namespace(), key.Path)
+	nested.Delete(t.byNamespace, key.Namespace(), key.Path)
 	return []decide.Key{key}
 }
 

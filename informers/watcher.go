@@ -13,6 +13,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/watch"
 )
 
 // stableAfter is how long an informer must last for the next failure to count as a first one.
@@ -20,7 +22,7 @@ const stableAfter = 30 * time.Second
 
 var (
 	errSilent     = fmt.Errorf("no answer for %s", silenceLimit)
-	errRestarting = errors.New("the watch was interrupted and is starting over")
+	errRestarting = watch.ErrInterrupted
 	errNewTerm    = fmt.Errorf("%w, to read the policies afresh", errRestarting)
 	errListedOnce = errors.New("lapse lacks the right: grant watch " + grantAdvice)
 )
@@ -89,9 +91,33 @@ func (w *watcher) record(path string) *decide.Record { return lookUp(w.store.Loa
 // only returns the record of the one object that it watches, or nil.
 func (w *watcher) only() *decide.Record { return w.record(w.namespace + "/" + w.name) }
 
+// all returns the last known records.
+func (w *watcher) all() (records []*decide.Record) {
+	if store := w.store.Load(); store != nil {
+		for _, object := range (*store).List() {
+			records = append(records, asRecord(object))
+		}
+	}
+	return records
+}
+
+// denied reports whether the API server has refused the last attempt for want of a right.
+func (w *watcher) denied() bool { return access.Denied(w.state.Load().err) }
+
+// doubt is the zero Veto unless the watcher could miss a change. One that is merely starting is not worth a report.
+func (w *watcher) doubt(consequence string) decide.Veto {
+	state := w.state.Load()
+	if state.phase == live || errors.Is(state.err, errListedOnce) {
+		return decide.Veto{}
+	}
+	return decide.Veto{Reason: decide.Unknown, Detail: consequence + ": " + w.describe(state), Brief: state.phase == starting || errors.Is(state.err, errRestarting)}
+}
+
 // problem is empty while the watch is live.
-func (w *watcher) problem() string {
-	switch state := w.state.Load(); state.phase {
+func (w *watcher) problem() string { return w.describe(w.state.Load()) }
+
+func (w *watcher) describe(state *watchState) string {
+	switch state.phase {
 	case live:
 		return ""
 	case starting:
@@ -143,7 +169,7 @@ func (w *watcher) setState(phase phase, err error) {
 	if before.phase == phase && classify(before.err) == classify(err) {
 		return
 	}
-	w.cluster.statusDirty.send()
+	w.cluster.coverageChanged()
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || serverTrouble("", err) != "" {
 		w.cluster.refreshSoon.send()
 	}
@@ -151,7 +177,7 @@ func (w *watcher) setState(phase phase, err error) {
 
 // classify tells apart the errors that call for different reports. Their texts vary from one attempt to the next.
 func classify(err error) string {
-	return fmt.Sprint(apierrors.ReasonForError(err), serverTrouble("", err) != "", errors.Is(err, errRestarting), errors.Is(err, errListedOnce))
+	return fmt.Sprint(apierrors.ReasonForError(err), serverTrouble("", err) != "", errors.Is(err, errRestarting), errors.Is(err, errListedOnce), access.Denied(err))
 }
 
 // runInformer runs one informer until its first failure, which it returns.

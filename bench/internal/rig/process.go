@@ -47,7 +47,7 @@ func Start(ctx context.Context, binary string, credentials *rest.Config, environ
 	p := &Process{ended: make(chan struct{}), Began: time.Now()}
 	ctx, p.stop = context.WithCancel(ctx)
 	command := exec.CommandContext(ctx, binary, slices.Concat([]string{
-		"run", "--kubeconfig", kubeconfig, "--log-format=json", "--metrics-bind-address=127.0.0.1:0", "--pprof-bind-address=127.0.0.1:0",
+		"run", "--kubeconfig", kubeconfig, "--standalone", "--log-format=json", "--metrics-bind-address=127.0.0.1:0", "--pprof-bind-address=127.0.0.1:0",
 	}, flags)...)
 	command.Env = append(os.Environ(), environment...)
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(os.Interrupt) }, 10*time.Second

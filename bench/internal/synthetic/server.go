@@ -5,6 +5,7 @@ package synthetic
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -111,7 +112,8 @@ func (s *Server) configMap(i int) metav1.ObjectMeta {
 
 func (s *Server) watch(response http.ResponseWriter, request *http.Request) {
 	query := request.URL.Query()
-	if query.Get("sendInitialEvents") != "true" {
+	initial := query.Get("sendInitialEvents") == "true"
+	if query.Get("watch") != "true" {
 		s.fail(response, errors.New("lapse fell back from its streaming list"))
 		return
 	}
@@ -121,20 +123,28 @@ func (s *Server) watch(response http.ResponseWriter, request *http.Request) {
 	var removed chan int
 	switch request.PathValue("resource") + "?" + query.Get("labelSelector") {
 	case "namespaces?":
-		for i := range namespaces {
+		for i := 0; initial && i < namespaces; i++ {
 			events.write(watch.Added, s.meta(namespaceName(i), i))
 		}
 	case "configmaps?" + decide.TTLLabel:
-		removed = s.removed
-		for i := 0; i < s.overdue+s.lasting && events.err == nil; i++ {
+		if !initial {
+			removed = s.removed
+		}
+		for i := 0; initial && i < s.overdue+s.lasting && events.err == nil; i++ {
 			events.write(watch.Added, s.configMap(i))
 		}
 	}
-	events.write(watch.Bookmark, metav1.ObjectMeta{ResourceVersion: fmt.Sprint(9 * firstVersion), Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}})
+	if initial {
+		events.write(watch.Bookmark, metav1.ObjectMeta{ResourceVersion: fmt.Sprint(9 * firstVersion), Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}})
+	}
+	timeout, _ := time.ParseDuration(cmp.Or(query.Get("timeoutSeconds"), "3600") + "s")
+	end := time.After(timeout)
 	for buffered.Flush() == nil && http.NewResponseController(response).Flush() == nil {
 		select {
 		case i := <-removed:
 			events.write(watch.Deleted, s.configMap(i))
+		case <-end:
+			return
 		case <-request.Context().Done():
 			return
 		}

@@ -56,7 +56,7 @@ func newKube(command *cobra.Command) *kube {
 
 // withController is for the commands that give the controller's verdicts.
 func (k *kube) withController(command *cobra.Command) *kube {
-	command.Flags().StringVar(&k.home, "lapse-namespace", ownName, "the namespace of the running lapse, whose settings and rights the verdicts go by")
+	command.Flags().StringVar(&k.home, "lapse-namespace", ownName, "the namespace of the running lapse, with its settings, its rights and its stop")
 	return k
 }
 

@@ -19,10 +19,9 @@ import (
 )
 
 const (
-	// ownName is that of the ConfigMap in lapse's own namespace.
-	ownName = "lapse"
+	ownName = decide.OwnConfigMap
 	// These keys hold the settings and the rights there. A change that an older reader would misread needs a new key.
-	settingsKey = "settings.v1.json"
+	settingsKey = decide.SettingsKey
 	rightsKey   = "rights.v1.json"
 	// maxRights leaves the settings room within a ConfigMap's megabyte.
 	maxRights      = 900_000
@@ -55,17 +54,13 @@ func (k *kube) controller(ctx context.Context) (controller preview.Controller, n
 	if err != nil {
 		return controller, nil, err
 	}
-	client, err := coreclient.NewForConfig(config)
+	configMaps, home, err := k.homeConfigMaps()
 	if err != nil {
 		return controller, nil, err
 	}
-	home, err := parseNamespace(k.home)
-	if err != nil {
-		return controller, nil, fmt.Errorf("--lapse-namespace is %q: give the name of one namespace", k.home)
-	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	own, err := client.ConfigMaps(home).Get(ctx, ownName, metav1.GetOptions{})
+	own, err := configMaps.Get(ctx, ownName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		err, home = errors.New("there is none; if lapse runs in another namespace, name that with --lapse-namespace"), ""
@@ -84,10 +79,29 @@ func (k *kube) controller(ctx context.Context) (controller preview.Controller, n
 	} else if controller.Granted == nil {
 		notes = append(notes, "lapse has not published its rights, so the verdicts assume every right")
 	}
-	if controller.REST = config; own != nil && decide.PolicyRecord(&decide.Resource{}, &own.ObjectMeta, nil).Pauses() {
-		controller.Halt = decide.Veto{Reason: decide.Paused, Detail: fmt.Sprintf("the ConfigMap %s/%s has %s", home, ownName, decide.PausedAnnotation)}
+	stop := decide.Stop{Namespace: home}.WithOwn(own)
+	if pause, err := configMaps.Get(ctx, decide.PauseConfigMap, metav1.GetOptions{}); err == nil {
+		stop.Pause = pause
 	}
+	controller.REST, controller.Halt = config, stop.Veto()
 	return controller, notes, err
+}
+
+// homeConfigMaps returns those of lapse's own namespace, and its name.
+func (k *kube) homeConfigMaps() (coreclient.ConfigMapInterface, string, error) {
+	config, err := k.rest()
+	if err != nil {
+		return nil, "", err
+	}
+	client, err := coreclient.NewForConfig(config)
+	if err != nil {
+		return nil, "", err
+	}
+	home, err := parseNamespace(k.home)
+	if err != nil {
+		return nil, "", fmt.Errorf("--lapse-namespace is %q: give the name of one namespace", k.home)
+	}
+	return client.ConfigMaps(home), home, nil
 }
 
 func readPublished(own *corev1.ConfigMap) (controller preview.Controller, err error) {

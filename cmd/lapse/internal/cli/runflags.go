@@ -48,6 +48,7 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 	f.settings.addFlags(flags)
 	f.safety.addFlags(flags)
 	flags.DurationVar(&f.plain.MaxClockSkew, "max-clock-skew", time.Second, "pause while the local clock is further ahead of the API server's than this")
+	flags.BoolVar(&f.plain.Standalone, "standalone", false, "delete even beside an install that this process is no part of, passing over its stop and its settings")
 	flags.IntVar(&f.plain.LoopRounds, "loop-rounds", 5, "back off after deleting an object and its replacements this often in a row, or 0 for never")
 
 	flags.Float64Var(&f.plain.DeleteRate, "delete-rate", 200, "DELETE requests a second; also spelled --clientRateLimitQPS")

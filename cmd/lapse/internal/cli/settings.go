@@ -53,7 +53,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 		"resources that are never deleted; replaces the default")
 	flags.StringSliceVar(&s.ProtectOwners, "protect-owners", nil, "keep objects that have an owner of one of these kinds, such as StatefulSet.apps")
 	flags.StringVar(&s.KyvernoConfig, "kyverno-config", "kyverno/kyverno", "namespace/name of the ConfigMap with Kyverno's resourceFilters, or 0 for none")
-	flags.DurationVar(&s.RelabelGrace.Duration, "relabel-grace", time.Minute, "wait this long when a new duration makes an old object overdue")
+	flags.DurationVar(&s.RelabelGrace.Duration, "relabel-grace", time.Minute, "the least wait when a change makes an object overdue; its duration then counts from that change")
 	flags.Int64Var(&s.MaxDeletes, "max-deletes", 0, "limits.maxDeletes for the policies that set none (default: no limit)")
 	flags.DurationVar(&s.MaxDeletesPer.Duration, "max-deletes-per", time.Hour, "the window of --max-deletes")
 }

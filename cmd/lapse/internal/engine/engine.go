@@ -19,6 +19,7 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter"
+	"github.com/kube-lapse/lapse/deleter/home"
 	"github.com/kube-lapse/lapse/deleter/notify"
 	"github.com/kube-lapse/lapse/informers"
 	"github.com/kube-lapse/lapse/metrics"
@@ -41,6 +42,8 @@ type Config struct {
 	// Own names lapse's own ConfigMap, which has the emergency stop and is given Settings. It may be empty.
 	Own      types.NamespacedName
 	Settings func(informers.Granted) map[string]string
+	// Standalone lets the process delete beside an install that it is no part of.
+	Standalone bool
 	// WarnBefore, Archiving and NotifyURL are each off if zero.
 	WarnBefore time.Duration
 	Archiving  deleter.Archiving
@@ -76,6 +79,7 @@ type Engine struct {
 	scheduler *scheduler.Scheduler
 	deleter   *deleter.Deleter
 	policies  *policySet
+	home      *home.Keeper     // nil without settings to publish
 	notifier  *notify.Notifier // nil without a URL
 	webhook   *webhook.Server  // nil without a listener
 }
@@ -96,7 +100,7 @@ func New(config Config) (*Engine, error) {
 	var err error
 	e.cluster, err = informers.New(informers.Config{
 		REST: config.REST, Scope: config.Scope, Guards: &e.config.Guards, Rule: labelRule, DiscoveryInterval: config.DiscoveryInterval,
-		KyvernoConfig: config.KyvernoConfig, Own: config.Own, MaxClockSkew: config.MaxClockSkew,
+		KyvernoConfig: config.KyvernoConfig, Own: config.Own, Standalone: config.Standalone || config.DryRun, MaxClockSkew: config.MaxClockSkew,
 		Rules: e.policies.update, Sink: &sink{Engine: e}, Clock: realClock, Metrics: measures, Log: config.Log,
 	})
 	if err != nil {
@@ -111,9 +115,14 @@ func New(config Config) (*Engine, error) {
 			return nil, err
 		}
 	}
-	var settings func() map[string]string
 	if config.Settings != nil {
-		settings = func() map[string]string { return config.Settings(e.cluster.Granted()) }
+		e.home, err = home.New(home.Config{
+			REST: config.REST, Namespace: config.Own.Namespace, Cluster: e.cluster, Clock: realClock, Log: config.Log,
+			Settings: func() map[string]string { return config.Settings(e.cluster.Granted()) },
+		})
+		if err != nil {
+			return nil, err
+		}
 	}
 	if config.NotifyURL != "" {
 		e.notifier = notify.New(notify.Config{URL: config.NotifyURL, Clock: realClock, Outcomes: measures.Notifications, Log: config.Log})
@@ -121,7 +130,7 @@ func New(config Config) (*Engine, error) {
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: config.REST, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
 		StuckAfter: config.StuckAfter, LoopRounds: config.LoopRounds, ReadOnly: config.DryRun,
-		Own: config.Own, Settings: settings, Term: e.terms.current.Load,
+		Home: e.home, Term: e.terms.current.Load,
 		WarnBefore: config.WarnBefore, Archiving: config.Archiving, Notifier: e.notifier,
 		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
 		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,

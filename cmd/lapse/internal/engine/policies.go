@@ -70,6 +70,9 @@ func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, v
 	} else {
 		next.compiled, next.invalid = policy.Compile(record.Body(), exceptions)
 	}
+	if before != nil && before.Rule != nil && view.Revoked(before.Rule) {
+		before.Rule = nil
+	}
 	var unreadable error
 	next.Stored, unreadable = policy.Status(record)
 	switch rule, reason, err := s.config.Bind(record, next.compiled, cmp.Or(unreadable, next.invalid), view); {

@@ -79,4 +79,14 @@ func (s *sink) Reconsider(reason decide.Reason, namespace string) {
 // ClockCorrected has the schedules start over from the stored status, since ticks and scans went by the wrong clock.
 func (s *sink) ClockCorrected() { s.beginTerm(false) }
 
-func (s *sink) Republish() { s.deleter.Republish() }
+func (s *sink) Republish() {
+	if s.home != nil {
+		s.home.Republish()
+	}
+}
+
+func (s *sink) Remember() {
+	if s.home != nil {
+		s.home.Remember()
+	}
+}

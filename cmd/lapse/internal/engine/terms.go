@@ -47,7 +47,9 @@ func (e *Engine) act(ctx context.Context) error {
 	case <-ctx.Done():
 		return nil
 	}
-	if e.candidate == nil {
+	if e.cluster.Refused() {
+		return nil
+	} else if e.candidate == nil {
 		e.lead(ctx, context.WithoutCancel(ctx))
 		return nil
 	}

@@ -55,14 +55,19 @@ func (q *inquiry) cureOfGuard(guard decide.Reason, object string) string {
 		return "only a namespace of --protect-namespaces can be released, by taking it out of that flag"
 	case decide.ProtectedResource:
 		return fmt.Sprintf("taking %s out of --protect-resources releases it", q.key.Resource)
+	case decide.InUse:
+		return "it is released once no unfinished Pod mounts it, and no StatefulSet has it"
 	case decide.ForeignOwner:
+		if q.own.IsHelmRecord() {
+			return `"helm uninstall" removes it with its release`
+		}
 		return "taking its owner's kind out of --protect-owners releases it"
 	case decide.ProtectedDependent:
 		return "it is released once nothing that would go with it is protected"
 	case decide.Forbidden:
 		return fmt.Sprintf(`"lapse rbac %s | kubectl apply -f -" grants the missing rights`, q.key.Resource)
 	case decide.Paused:
-		return fmt.Sprintf(`"kubectl -n %s annotate configmap/%s %s-" ends the emergency stop`, q.config.Own.Namespace, q.config.Own.Name, decide.PausedAnnotation)
+		return fmt.Sprintf(`"lapse resume --lapse-namespace %s" ends the emergency stop`, q.config.Own.Namespace)
 	default:
 		return "it is released once what is Unknown can be read"
 	}
@@ -100,11 +105,11 @@ func (q *inquiry) remarks(forecast decide.Verdict) (notes []string) {
 	if limits := forecast.Rule.Limits; limits.MaxDeletes > 0 {
 		notes = append(notes, fmt.Sprintf(`%s stops if more than %d objects are due within %s: "lapse plan -A" shows whether they are`, forecast.Rule.Name, limits.MaxDeletes, limits.Per))
 	}
-	if uncovered := q.survey.Uncovered(); uncovered != "" && (q.key.Resource.IsNamespaces() || q.key.Resource.UsuallyOwns()) {
+	if uncovered := q.survey.Uncovered(); uncovered != "" && q.key.Resource.UsuallyOwns() {
 		notes = append(notes, "lapse may not list these resources, so a protection on one of their objects does not keep this one: "+uncovered)
 	}
 	if !forecast.Deadline.After(q.config.Now) {
-		notes = append(notes, "if it stays, see lapse's log and the object's Events: only the controller knows of ClockSkew, RecreationLoop, RelabelGrace and failed attempts")
+		notes = append(notes, "if it stays, see lapse's log and the object's Events: only the controller knows of ClockSkew, RecreationLoop, the loss of a renewal and failed attempts")
 	}
 	return notes
 }

@@ -64,7 +64,7 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 		return nil, err
 	}
 	q := &inquiry{Preview: p, key: key, amend: amend}
-	if err := q.read(ctx, nil, p.config.Now, q.askLabel); err != nil {
+	if err := q.read(ctx, nil, p.config.Now, func(object *decide.Object) { q.askLabel(ctx, object) }); err != nil {
 		return nil, err
 	}
 	for _, policy := range p.policies {
@@ -76,7 +76,7 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 	if len(q.records) == 0 {
 		forecast = decide.Verdict{Reason: decide.NotMatched, Record: q.own}
 	}
-	e := &Explanation{Verdict: describe(forecast, p.config.Now), Rules: q.rules, Guards: q.guards(), Mistakes: decide.StrayKeys(q.meta)}
+	e := &Explanation{Verdict: describe(forecast, p.config.Now), Rules: q.rules, Guards: q.guards(forecast.Rule), Mistakes: decide.StrayKeys(q.meta)}
 	e.SoonerThanKyverno = p.soonerThanKyverno(forecast, slices.Contains(q.misread, forecast.Rule))
 	if e.Reason == decide.NotMatched {
 		e.Detail = "no rule gives it a deadline"
@@ -102,14 +102,18 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 func (q *inquiry) read(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) error {
 	return q.survey.One(ctx, q.key, rule, at, func(object *decide.Object) {
 		if q.amend != nil {
-			q.amend(object)
+			before := object.Meta.Labels[decide.TTLLabel]
+			if q.amend(object); before != object.Meta.Labels[decide.TTLLabel] {
+				object.Meta.ManagedFields = []metav1.ManagedFieldsEntry{decide.WrittenByHand()}
+			}
 		}
 		visit(object)
 	})
 }
 
-func (q *inquiry) askLabel(object *decide.Object) {
-	q.meta, q.own = object.Meta, q.config.Guards.Record(object.Resource, object.Meta)
+func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
+	q.meta, q.own = object.Meta, q.survey.Following(object, q.config.Guards.Record(object.Resource, object.Meta))
+	q.survey.Inspect(ctx, q.own, true)
 	finding := RuleFinding{Rule: q.decider.Label.Name, Reason: decide.NotMatched}
 	switch outside := q.config.outOfScope(q.key); {
 	case !q.own.HasTTL():
@@ -170,16 +174,16 @@ func (q *inquiry) finding(name string, record *decide.Record) RuleFinding {
 	return RuleFinding{Rule: name, Reason: claim.Reason, Deadline: claim.Deadline.UTC(), Detail: claim.Detail}
 }
 
-func (q *inquiry) guards() (findings []GuardFinding) {
+func (q *inquiry) guards(rule *decide.Rule) (findings []GuardFinding) {
 	// Each record has the object's own metadata. That of a policy has no right missing, as the policy runs.
 	record := q.own
 	if slices.ContainsFunc(q.records, (*decide.Record).FromPolicies) {
 		record = q.records[len(q.records)-1]
 	}
-	vetoes := append(q.decider.Vetoes(record), q.config.Halt)
+	vetoes := append(q.decider.Vetoes(record, rule), q.config.Halt)
 	for _, guard := range []decide.Reason{
 		decide.Terminating, decide.Protected, decide.ProtectedNamespace, decide.ProtectedResource, decide.ForeignOwner,
-		decide.ProtectedDependent, decide.Forbidden, decide.Unknown, decide.Paused,
+		decide.ProtectedDependent, decide.InUse, decide.Forbidden, decide.Unknown, decide.Paused,
 	} {
 		count := len(findings)
 		for _, veto := range vetoes {

@@ -8,11 +8,14 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 )
+
+const concurrentReads = 16
 
 // Filter picks the objects that a plan shows.
 type Filter struct {
@@ -83,6 +86,20 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	if unseen > 0 {
 		p.note("objects with a TTL label that are outside this lapse's scope are left out: %d", unseen)
 	}
+	var reads errgroup.Group
+	reads.SetLimit(concurrentReads)
+	for _, each := range byKey {
+		// The contents of every Namespace that will ever go would take too long.
+		if forecast := p.decider.Forecast(each.records, config.Now); forecast.Deletes() && forecast.Record.NeedsInspection() {
+			reads.Go(func() error {
+				for _, record := range each.records {
+					p.survey.Inspect(ctx, record, !forecast.Deadline.After(config.Now))
+				}
+				return nil
+			})
+		}
+	}
+	_ = reads.Wait() // what fails shows in the verdicts
 	return &Plan{p, p.forecast(byKey)}, context.Cause(ctx)
 }
 

@@ -98,7 +98,7 @@ func (p *Preview) evaluate(object *decide.Object, rule *decide.Rule) *decide.Rec
 	if record == nil || !p.config.Scope.HasNamespaceOf(record.Key()) {
 		return nil
 	}
-	record = record.OnSchedule(nil, p.config.Now, func(*decide.Rule) time.Time { return rule.Since })
+	record = p.survey.Following(object, record).OnSchedule(nil, p.config.Now, func(*decide.Rule) time.Time { return rule.Since })
 	if rule.Scans {
 		record = record.HeldUntil(p.config.Now.Add(decide.Forever))
 	}

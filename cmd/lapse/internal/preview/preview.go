@@ -54,7 +54,7 @@ func take(ctx context.Context, config Config, labelled func(*decide.Object, *dec
 	p := &Preview{config: config, breakers: breakers{}}
 	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
 		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
-		Namespace: config.Namespace, Labelled: labelled,
+		Own: config.Own, Namespace: config.Namespace, Now: config.Now, Labelled: labelled,
 	})
 	if err != nil {
 		return nil, err

@@ -1,0 +1,146 @@
+// Package home writes the ConfigMaps in lapse's own namespace: the settings that the commands read, the emergency stop
+// in a form that outlasts deploy tools, and the state for the next process. Only the leader runs it.
+package home
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+const (
+	fieldManager   = "lapse"
+	requestTimeout = 5 * time.Second
+	// A write is followed by a wait of writeGap, or of workShare times as long as it took if that is more.
+	writeGap  = 250 * time.Millisecond
+	workShare = 20
+	// maxRetry is the longest wait after a failure.
+	maxRetry = 30 * time.Second
+)
+
+// Cluster tells what there is to write.
+type Cluster interface {
+	// Stop reports false while its answer may be out of date.
+	Stop() (decide.Stop, bool)
+	// Member reports whether the process is part of an install.
+	Member() bool
+	// State is nil if there is nothing to store.
+	State() map[string]string
+}
+
+// Config is what a Keeper needs.
+type Config struct {
+	REST      *rest.Config
+	Namespace string
+	Settings  func() map[string]string
+	Cluster   Cluster
+	Clock     clock.Clock
+	Log       *slog.Logger
+}
+
+// Keeper is safe for concurrent use.
+type Keeper struct {
+	config              Config
+	configMaps          coreclient.ConfigMapInterface
+	republish, remember chan struct{}
+}
+
+// New returns a Keeper that has written nothing yet.
+func New(config Config) (*Keeper, error) {
+	restConfig := rest.CopyConfig(config.REST)
+	restConfig.QPS, restConfig.WarningHandler = -1, rest.NoWarnings{}
+	client, err := coreclient.NewForConfig(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
+	}
+	return &Keeper{config: config, configMaps: client.ConfigMaps(config.Namespace), republish: make(chan struct{}, 1), remember: make(chan struct{}, 1)}, nil
+}
+
+// Republish has the settings and the stop written again.
+func (k *Keeper) Republish() { wake(k.republish) }
+
+// Remember has the state written again.
+func (k *Keeper) Remember() { wake(k.remember) }
+
+func wake(signal chan struct{}) {
+	select {
+	case signal <- struct{}{}:
+	default:
+	}
+}
+
+// Run writes until ctx ends, and then stores the state a last time. No request outlasts requests.
+func (k *Keeper) Run(ctx, requests context.Context) {
+	var stored map[string]string
+	store := func() error {
+		state := k.config.Cluster.State()
+		if maps.Equal(state, stored) {
+			return nil
+		}
+		_, err := k.apply(requests, k.configMap(decide.StateConfigMap).WithData(state))
+		if err == nil {
+			stored = state
+		}
+		return err
+	}
+	var loops sync.WaitGroup
+	loops.Go(func() {
+		k.keep(ctx, k.republish, func() error { return k.publish(ctx) }, fmt.Sprintf(
+			"cannot publish lapse's settings and keep its stop: grant create and patch on the ConfigMaps %s and %s in %q", decide.OwnConfigMap, decide.PauseConfigMap, k.config.Namespace))
+	})
+	k.keep(ctx, k.remember, store, fmt.Sprintf(
+		"cannot store what must outlast a restart: grant get, create and patch on the ConfigMap %s/%s", k.config.Namespace, decide.StateConfigMap))
+	_ = store() // an earlier failure has been logged
+	loops.Wait()
+}
+
+// keep writes at first and after each signal, and tries again what fails.
+func (k *Keeper) keep(ctx context.Context, signal chan struct{}, write func() error, advice string) {
+	warned, retry := false, writeGap
+	for wake(signal); ; {
+		select {
+		case <-signal:
+		case <-ctx.Done():
+			return
+		}
+		began := k.config.Clock.Now()
+		err := write()
+		pause := min(max(writeGap, workShare*k.config.Clock.Since(began)), requestTimeout)
+		if err == nil {
+			retry = writeGap
+		} else if wake(signal); !apierrors.IsConflict(err) && ctx.Err() == nil {
+			if pause, retry = retry, min(2*retry, maxRetry); !warned {
+				warned = true
+				k.config.Log.Warn(advice, slog.String("error", err.Error()))
+			}
+		}
+		select {
+		case <-k.config.Clock.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (k *Keeper) configMap(name string) *coreapply.ConfigMapApplyConfiguration {
+	return coreapply.ConfigMap(name, k.config.Namespace).WithLabels(map[string]string{decide.ProtectLabel: "true"})
+}
+
+// apply writes only lapse's own fields, and takes away those of them that are left out.
+func (k *Keeper) apply(ctx context.Context, wanted *coreapply.ConfigMapApplyConfiguration) (*corev1.ConfigMap, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return k.configMaps.Apply(ctx, wanted, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+}

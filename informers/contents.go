@@ -1,0 +1,200 @@
+package informers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/fresh"
+	"github.com/kube-lapse/lapse/informers/internal/graph"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
+)
+
+// contents finds the protected objects that no label selects: all that is in a protected namespace, and those with the
+// annotation. Only a cluster-scoped object can take the first along, so they are listed before one of those goes.
+type contents struct {
+	cluster *Cluster
+	reads   *fresh.Cache[string, listFailures]
+	slots   chan struct{} // bounds the lists of all workers together
+
+	mu      sync.Mutex
+	sources map[string]map[schema.GroupResource]*graph.Source // by namespace
+}
+
+// listFailures holds one of a built-in resource and one of any, if there are such.
+type listFailures struct{ builtIn, some error }
+
+func newContents(c *Cluster, clock clock.PassiveClock) *contents {
+	return &contents{
+		cluster: c, reads: fresh.New[string, listFailures](clock), slots: make(chan struct{}, concurrentLists),
+		sources: map[string]map[schema.GroupResource]*graph.Source{},
+	}
+}
+
+func (c *contents) covers(namespace string) bool {
+	record := c.cluster.Namespace(namespace)
+	return c.cluster.config.Guards.ProtectsNamespace(namespace) || record != nil && record.CoversContents()
+}
+
+// inspect shows the graph what a cluster-scoped object could take along. It returns a veto for what cannot be listed.
+func (c *contents) inspect(ctx context.Context, key decide.Key, ownToo bool) decide.Veto {
+	var covered []string
+	if w := c.cluster.layout.Load().namespaces; w != nil {
+		for _, namespace := range w.all() {
+			if name := namespace.Key().Name(); c.covers(name) {
+				covered = append(covered, name)
+			}
+		}
+	}
+	slices.Sort(covered)
+	groups := [][]string{covered}
+	if ownToo && key.Resource.DeletesNamespace() {
+		groups = append(groups, []string{key.Name()})
+	}
+	for _, namespaces := range groups {
+		failures := c.reads.Get(strings.Join(namespaces, ","), func() (listFailures, int) { return c.list(ctx, namespaces) })
+		err := failures.builtIn
+		if key.Resource.DeletesNamespace() || key.Resource.IsDefinitions() {
+			err = failures.some
+		}
+		if err != nil {
+			return decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may take along a protected object: %.512v", err), Recheck: failureRecheck}
+		}
+	}
+	return decide.Veto{}
+}
+
+func (c *contents) list(ctx context.Context, namespaces []string) (failures listFailures, requests int) {
+	var mu sync.Mutex
+	var lists sync.WaitGroup
+	var skipped error
+	covered := c.cluster.coverage()
+	for _, resource := range covered.layout.catalog.expirableResources() {
+		if !resource.Namespaced || resource.IsEvents() {
+			continue
+		} else if resource.Custom && !covered.covers(resource.GroupResource()) { // it must not stall what it does not hold
+			skipped = fmt.Errorf("%s cannot be read", resource)
+			continue
+		}
+		places := namespaces
+		if len(namespaces) > maxNamespaceLists && c.cluster.granted(area{resource: resource}).has(verbList) {
+			places = []string{""}
+		}
+		for _, place := range places {
+			if !c.cluster.granted(area{resource, place}).has(verbList) {
+				continue
+			}
+			c.slots <- struct{}{}
+			lists.Go(func() {
+				defer func() { <-c.slots }()
+				pages, err := c.listIn(ctx, area{resource, place}, namespaces)
+				mu.Lock()
+				defer mu.Unlock()
+				if requests += pages; err != nil {
+					if failures.some = err; !resource.Custom {
+						failures.builtIn = err
+					}
+				}
+			})
+		}
+	}
+	lists.Wait()
+	failures.some = cmp.Or(failures.some, skipped)
+	return failures, requests
+}
+
+// listIn replaces what is known of an area or, if that is the whole cluster, of its part in each of the namespaces.
+func (c *contents) listIn(ctx context.Context, where area, namespaces []string) (pages int, err error) {
+	if where.namespace != "" {
+		namespaces = []string{where.namespace}
+	}
+	found := map[string]map[decide.ObjectID]graph.Object{}
+	for _, namespace := range namespaces {
+		found[namespace] = map[decide.ObjectID]graph.Object{}
+	}
+	_, err = c.cluster.source(where, where.resource.IsPods() && c.cluster.nodesCanGo()).list(ctx, "", func(page []item) {
+		pages++
+		for _, read := range page {
+			if objects := found[read.meta.Namespace]; objects != nil {
+				c.add(objects, where.resource, read)
+			}
+		}
+	})
+	if access.Denied(err) {
+		c.cluster.unread(where.resource, err)
+		return pages, nil
+	} else if err != nil {
+		return pages, fmt.Errorf("cannot list %s: %w", where, err)
+	}
+	for namespace, objects := range found {
+		c.replace(namespace, where.resource.GroupResource(), objects)
+	}
+	return pages, nil
+}
+
+// add keeps the ties that lead out of the namespace. The Namespace and the CRD need just one object to be held.
+func (c *contents) add(objects map[decide.ObjectID]graph.Object, resource *decide.Resource, read item) {
+	covered := c.covers(read.meta.Namespace)
+	if covered && decide.ServesItsNode(resource, read.meta) || !covered && !c.cluster.config.Guards.Record(resource, read.meta).Protected() {
+		return
+	}
+	object := graph.Object{UID: read.meta.UID, Owners: slices.DeleteFunc(read.meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		of, _ := graphReader{c.cluster}.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
+		return of == nil || of.Namespaced
+	})}
+	if resource.IsPods() {
+		object.Bindings = decide.Bindings(resource, read.meta, read.body)
+	}
+	if len(object.Owners)+len(object.Bindings) > 0 || len(objects) == 0 && (resource.Custom || !covered) {
+		objects[decide.ObjectID{Resource: resource.GroupResource(), Namespace: read.meta.Namespace, Name: read.meta.Name}] = object
+	}
+}
+
+func (c *contents) replace(namespace string, resource schema.GroupResource, objects map[decide.ObjectID]graph.Object) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	source := c.sources[namespace][resource]
+	if source == nil {
+		source = c.cluster.graph.NewSource(graph.SourceConfig{Complete: true})
+	}
+	if source.Replace(objects); len(objects) > 0 {
+		nested.Put(c.sources, namespace, resource, source)
+	} else {
+		nested.Delete(c.sources, namespace, resource)
+	}
+}
+
+// recheck lists again the place of a protected object, if that is how it was found. What fails stays as it is.
+func (c *contents) recheck(ctx context.Context, protected decide.ObjectID) {
+	c.mu.Lock()
+	known := c.sources[protected.Namespace][protected.Resource] != nil
+	c.mu.Unlock()
+	switch reader := (graphReader{c.cluster}); {
+	case !known:
+	case reader.Resource(protected.Resource) != nil:
+		_, _ = c.listIn(ctx, area{reader.Resource(protected.Resource), protected.Namespace}, nil)
+	case reader.Vouches(protected.Resource, protected.Namespace, false):
+		c.replace(protected.Namespace, protected.Resource, nil)
+	}
+}
+
+// forget follows the end of a Namespace, or a change to its protection.
+func (c *contents) forget(namespace string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, source := range c.sources[namespace] {
+		source.Replace(nil)
+	}
+	delete(c.sources, namespace)
+	c.reads.Clear()
+}

@@ -1,0 +1,38 @@
+package informers
+
+import (
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// reduce makes the record that the watcher stores. It evaluates policies, so that no body gets as far as the informer,
+// and moves a deadline that a change has put in the past, so that no worker can find the record without that.
+// live is set if the watcher would have seen an earlier version with the label.
+func (w *watcher) reduce(read item, live bool) *decide.Record {
+	c := w.cluster
+	switch {
+	case w.keepsBodies():
+		return decide.PolicyRecord(w.resource, read.meta, read.body)
+	case w.purpose == forDefinitions:
+		meta := *read.meta
+		meta.ManagedFields, meta.Labels = nil, nil
+		meta.Annotations = map[string]string{helmNamespace: meta.Annotations[helmNamespace]} // kubectl's may have the whole schema
+		return decide.PolicyRecord(w.resource, &meta, nil)
+	case w.purpose == forMatching:
+		if record := c.evaluate(w.resource, read, w.plan.rules, nil); record != nil {
+			return record
+		}
+	}
+	record := c.config.Guards.Record(w.resource, read.meta)
+	if w.purpose == forExpiry {
+		return c.following(w.record(record.Key().Path), record, read, live)
+	}
+	return record
+}
+
+// following is decide.Guards.Following, with what the last process has stored.
+func (c *Cluster) following(previous, record *decide.Record, read item, live bool) *decide.Record {
+	return c.config.Guards.Following(decide.Sighting{
+		Previous: previous, Remembered: c.memory.mark(record.UID()), Live: live, Now: c.config.Clock.Now(),
+		ManagedFields: read.managedFields,
+	}, record)
+}
