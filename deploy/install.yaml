@@ -77,9 +77,17 @@ metadata:
 rules:
   # To know which namespaces are protected. Without this lapse deletes nothing.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  # To notice a new custom resource at once.
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  # To notice a new resource at once, and to tell one that is gone from one that is failing.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To keep a claim that is in use. A role that lets claims expire can be added at any time.
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
+  # To follow an object up to its owners, and to tell a label that Kubernetes copied from a workload.
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets], verbs: [get]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
   - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
   - {apiGroups: [lapse.dev], resources: [expirypolicies], verbs: [list, watch]}
   - {apiGroups: [lapse.dev], resources: [expirypolicies/status], verbs: [patch]}
@@ -95,6 +103,8 @@ rules:
   - {apiGroups: [policies.kyverno.io], resources: [deletingpolicies/status], verbs: [patch]}
   # To honour Kyverno's resourceFilters.
   - {apiGroups: [""], resources: [configmaps], resourceNames: ["kyverno"], verbs: [list, watch]}
+  # To find the namespace that Kyverno is installed in.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
   # For the webhook: to check the rights of a policy's author, and to publish its certificate.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [lapse], verbs: [get, update]}
@@ -133,7 +143,8 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse], verbs: [list, watch, create, patch]}
+  # lapse-pause holds the emergency stop, and lapse-state what must outlast a restart. The chart makes neither, so no deploy resets them.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-state], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
@@ -147,7 +158,7 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -25,6 +26,13 @@ func (s *scene) installManifest() []object {
 			s.removeAtEnd(o)
 		}
 	}
+	// While these exist, a later test's lapse would find an install that it is no part of, or this one's stop.
+	s.Cleanup(func() {
+		for _, name := range []string{"lapse", "lapse-pause", "lapse-state"} {
+			err := cluster.Clientset.CoreV1().ConfigMaps("lapse").Delete(context.WithoutCancel(s.Context()), name, metav1.DeleteOptions{})
+			require.NoError(s, client.IgnoreNotFound(err))
+		}
+	})
 	return objects
 }
 
@@ -45,6 +53,7 @@ func (s *scene) startInstalled(flags ...string) {
 	require.NoError(s, err)
 	s.credentials, err = cluster.Credentials(s.Context(), "lapse", "lapse")
 	require.NoError(s, err)
+	s.environment = append(s.environment, "POD_NAMESPACE=lapse")
 	s.start(append(flags, "--discovery-interval=1s", "--webhook-bind-address="+address)...)
 	s.awaitWebhook()
 }

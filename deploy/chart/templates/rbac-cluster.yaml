@@ -24,8 +24,9 @@ kind: ClusterRole
 rules:
   # To know which namespaces are protected. Without this lapse deletes nothing.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
-  # To notice a new custom resource at once.
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list, watch]}
+  # To notice a new resource at once, and to tell one that is gone from one that is failing.
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
   {{- include "lapse.namespacedRules" . | nindent 2 }}
   {{- if .Values.clusterPolicies }}
   {{- include "lapse.policyRules" (list "lapse.dev/clusterexpirypolicies" "kyverno.io/clustercleanuppolicies" "policies.kyverno.io/deletingpolicies") | trim | nindent 2 }}
@@ -33,6 +34,8 @@ rules:
   {{- with .Values.kyverno.config }}
   # To honour Kyverno's resourceFilters.
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ base . | quote }}], verbs: [list, watch]}
+  # To find the namespace that Kyverno is installed in.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
   {{- end }}
   {{- if include "lapse.hasWebhook" . }}
   # For the webhook: to check the rights of a policy's author, and to publish its certificate.
