@@ -79,7 +79,8 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 	var lists sync.WaitGroup
 	var skipped error
 	covered := c.cluster.coverage()
-	for _, resource := range covered.layout.catalog.expirableResources() {
+	served := covered.layout.catalog
+	for _, resource := range slices.Concat(served.expirableResources(), served.unwatchable) {
 		if !resource.Namespaced || resource.IsEvents() {
 			continue
 		} else if resource.Custom && !covered.covers(resource.GroupResource()) { // it must not stall what it does not hold
@@ -91,7 +92,7 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 			places = []string{""}
 		}
 		for _, place := range places {
-			if !c.cluster.granted(area{resource, place}).has(verbList) {
+			if !c.cluster.granted(area{resource, place}).has(verbList) && (served.expirable[resource] || !covered.layout.mayList(resource.GroupResource())) {
 				continue
 			}
 			c.slots <- struct{}{}

@@ -3,7 +3,6 @@ package informers
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +17,8 @@ const (
 	// notOfDefinitions leaves out the APIServices that Kubernetes registers for CRDs, which speak for themselves.
 	notOfDefinitions = "kube-aggregator.kubernetes.io/automanaged!=true"
 	// discoveryLag is how long a new CRD or APIService may be missing from discovery before that is worth a report.
-	discoveryLag = 10 * time.Second
+	discoveryLag    = 10 * time.Second
+	discoveryAdvice = "check the API server, and any proxy before it"
 )
 
 func apiServicesResource() schema.GroupResource {
@@ -32,7 +32,8 @@ func (c *Cluster) findUndiscovered(found *coverage) {
 		if known := found.doubts[name.Group]; known.Reason == "" || known.Brief && !brief {
 			found.doubts[name.Group] = decide.Veto{Reason: decide.Unknown, Detail: problem, Brief: brief}
 		}
-		if slices.ContainsFunc(slices.Collect(maps.Values(current.hints)), func(r rules) bool { return r.mayList(name.Group, name.Resource) }) {
+		if current.mayList(name) {
+			found.undiscovered = found.undiscovered || cause != ""
 			// The resources that a group had before are still watched, and their watches speak for them.
 			holdsOwners := isBuiltIn(name.Group) && !current.catalog.hasGroup(name.Group) || c.memory.overflows(name.String())
 			found.add(gap{resource: name, holdsOwners: holdsOwners, namespaced: true, problem: problem, cause: cause}, brief)
@@ -41,6 +42,14 @@ func (c *Cluster) findUndiscovered(found *coverage) {
 	for group := range current.catalog.failedGroups {
 		doubt(schema.GroupResource{Group: group}, fmt.Sprintf("discovery of the API group %s fails: repair or remove its APIService", group), "", false)
 	}
+	// Without the APIServices to go by, the groups that every cluster has are taken to exist.
+	if current.grants != nil && !slices.ContainsFunc(current.definitions, func(w *watcher) bool { return !w.resource.IsDefinitions() }) {
+		for _, group := range []string{"apps", "batch", "networking.k8s.io", "rbac.authorization.k8s.io"} {
+			if !current.catalog.hasGroup(group) && !current.catalog.failedGroups[group] {
+				doubt(schema.GroupResource{Group: group}, fmt.Sprintf("discovery lacks the API group %s: %s", group, discoveryAdvice), "DiscoveryFailed", false)
+			}
+		}
+	}
 	for _, w := range current.definitions {
 		for _, record := range w.all() {
 			name := definedBy(record)
@@ -48,8 +57,7 @@ func (c *Cluster) findUndiscovered(found *coverage) {
 				continue
 			}
 			deletion, _ := record.Deletion()
-			found.undiscovered = true
-			doubt(name, fmt.Sprintf("discovery lacks what the %s %s serves: check the API server, and any proxy before it", w.resource.Kind, record.Key().Name()),
+			doubt(name, fmt.Sprintf("discovery lacks what the %s %s serves: %s", w.resource.Kind, record.Key().Name(), discoveryAdvice),
 				"DiscoveryFailed", current.catalog.takenAt.Sub(record.Created()) < discoveryLag || !deletion.IsZero())
 		}
 	}

@@ -27,6 +27,8 @@ type catalog struct {
 	kinds map[schema.GroupKind]*decide.Resource
 	// expirable holds those that offer list, watch and delete.
 	expirable map[*decide.Resource]bool
+	// unwatchable holds those that offer list and delete alone. They still go with their Namespace.
+	unwatchable []*decide.Resource
 	// versions holds each group's, named as their APIServices are.
 	versions map[string]bool
 	// failedGroups are unknown, not gone: they keep the resources that they last had.
@@ -129,7 +131,10 @@ func (c *catalog) addServed(name schema.GroupResource, inEachVersion []metav1.AP
 			Custom:               !isBuiltIn(name.Group),
 		}
 	}
-	c.add(resource, slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "watch") && slices.Contains(served.Verbs, "delete"))
+	deletable, watchable := slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "delete"), slices.Contains(served.Verbs, "watch")
+	if c.add(resource, deletable && watchable); deletable && !watchable {
+		c.unwatchable = append(c.unwatchable, resource)
+	}
 }
 
 func (c *catalog) add(resource *decide.Resource, expirable bool) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
@@ -43,8 +42,6 @@ func (r graphReader) Resolve(kind schema.GroupVersionKind, seen time.Time) (*dec
 		return nil, errors.New(doubt.Detail)
 	case r.surveys:
 		return nil, nil
-	case kind.Version == "v1" && scheme.Scheme.Recognizes(kind) && !current.catalog.versions["v1."+kind.Group] && (kind.Group == "apps" || kind.Group == "batch"):
-		return nil, fmt.Errorf("discovery lacks the API group %s", kind.Group)
 	case !current.knowsDefinitions() && current.catalog.takenAt.Before(seen):
 		r.refreshSoon.send()
 		return nil, graph.ErrLookingUp

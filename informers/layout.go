@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -68,6 +70,16 @@ type permissions struct {
 	unsure bool
 	// idle holds the versions of the CRDs that serve nothing by their own account, by name.
 	idle map[string]string
+}
+
+// mayList goes by the hints, for a resource or a whole group whose rights have not been reviewed.
+func (p *permissions) mayList(name schema.GroupResource) bool {
+	for _, hint := range p.hints {
+		if hint.mayList(name.Group, name.Resource) {
+			return true
+		}
+	}
+	return false
 }
 
 // layout is the outcome of one refresh: what is served, what is granted, and what is watched. It is immutable.
