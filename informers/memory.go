@@ -5,15 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
@@ -26,8 +23,6 @@ const (
 	// Together these keep the state within a ConfigMap's megabyte.
 	maxProtectionBytes = 300_000
 	maxMarkBytes       = 650_000
-	// markLife is how long a stored mark is carried along for an object that this process has not seen yet.
-	markLife = 10 * time.Minute
 )
 
 // state is what one process leaves for the next, because the cluster could not tell it.
@@ -40,20 +35,12 @@ type state struct {
 	KyvernoHomes []string               `json:"kyvernoHomes,omitempty"`
 }
 
-// memory is the state that this process found.
+// memory is the state that this process found, and has added to.
 type memory struct {
-	mu         sync.RWMutex
-	state      state
-	recalledAt time.Time
-}
-
-// markKey is the last group of a UID, which is random.
-func markKey(uid types.UID) string { return string(uid[max(0, len(uid)-12):]) }
-
-func (m *memory) mark(uid types.UID) decide.Mark {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	return m.state.Marks[markKey(uid)]
+	mu     sync.RWMutex
+	state  state
+	stored bool // there is a ConfigMap
+	marks  map[string]seenMark
 }
 
 func (m *memory) overflows(resource string) bool {
@@ -99,7 +86,12 @@ func (c *Cluster) recall(ctx context.Context, served *catalog) error {
 	}
 	c.memory.mu.Lock()
 	defer c.memory.mu.Unlock()
-	c.memory.state, c.memory.recalledAt = stored, c.config.Clock.Now()
+	c.memory.marks = map[string]seenMark{}
+	for key, mark := range stored.Marks {
+		c.memory.marks[key] = seenMark{mark, c.config.Clock.Now()}
+	}
+	stored.Marks = nil
+	c.memory.state, c.memory.stored = stored, true
 	return nil
 }
 
@@ -123,24 +115,14 @@ func (c *Cluster) restoreProtections(first *layout) {
 	}
 }
 
-func (c *Cluster) noteMark(previous, current *decide.Record) {
-	var before decide.Mark
-	if previous != nil {
-		before = previous.Mark()
-	}
-	if current.Mark() != before {
-		c.config.Sink.Remember()
-	}
-}
-
 // State returns the data of decide.StateConfigMap. It is empty while there is nothing to store and nothing was.
 func (c *Cluster) State() map[string]string {
 	next := state{Marks: c.marks(), KyvernoHomes: c.memory.kyvernoHomes()}
 	next.Protections, next.Overflow = c.protections()
 	encoded, _ := json.Marshal(next) // it has no value that could fail
-	c.memory.mu.RLock()
-	defer c.memory.mu.RUnlock()
-	if string(encoded) == "{}" && c.memory.recalledAt.IsZero() {
+	c.memory.mu.Lock()
+	defer c.memory.mu.Unlock()
+	if c.memory.stored = c.memory.stored || string(encoded) != "{}"; !c.memory.stored {
 		return nil
 	}
 	return map[string]string{stateKey: string(encoded)}
@@ -166,42 +148,4 @@ func (c *Cluster) protections() (byResource map[string][]graph.Protection, overf
 		}
 	}
 	return byResource, slices.Compact(slices.Sorted(slices.Values(overflow)))
-}
-
-// marks returns as many as there is room for: first those of a change, which managedFields tell less well.
-func (c *Cluster) marks() map[string]decide.Mark {
-	marks := map[string]decide.Mark{}
-	take := func(record *decide.Record) {
-		if mark, key := record.Mark(), markKey(record.UID()); mark != (decide.Mark{}) && mark.Changed >= marks[key].Changed {
-			marks[key] = mark
-		}
-	}
-	for key, w := range c.layout.Load().watchers {
-		if key.purpose == forExpiry {
-			for _, record := range w.all() {
-				take(record)
-			}
-		}
-	}
-	for record := range c.Matches(nil) {
-		take(record)
-	}
-	c.memory.mu.RLock()
-	for key, mark := range c.memory.state.Marks {
-		if _, seen := marks[key]; !seen && c.config.Clock.Since(c.memory.recalledAt) < markLife {
-			marks[key] = mark
-		}
-	}
-	c.memory.mu.RUnlock()
-	room := maxMarkBytes
-	for _, key := range slices.SortedFunc(maps.Keys(marks), func(a, b string) int {
-		return cmp.Or(cmp.Compare(marks[b].Changed, marks[a].Changed), cmp.Compare(marks[b].Renewed, marks[a].Renewed), strings.Compare(a, b))
-	}) {
-		encoded, _ := json.Marshal(map[string]decide.Mark{key: marks[key]})
-		if room -= len(encoded); room < 0 {
-			delete(marks, key)
-			c.notices.raise(slog.LevelWarn, "marks", "there are more renewals than lapse can store, so after a restart the oldest go by their managedFields")
-		}
-	}
-	return marks
 }

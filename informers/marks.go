@@ -1,0 +1,97 @@
+package informers
+
+import (
+	"cmp"
+	"encoding/json"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// markLife is how long the mark of an object that no watch has is carried along. The object may be gone, but its
+// policy may also be suspended, or its resource unreadable.
+const markLife = 7 * 24 * time.Hour
+
+type seenMark struct {
+	decide.Mark
+	seen time.Time
+}
+
+// markKey is the last group of a UID, which is random.
+func markKey(uid types.UID) string { return string(uid[max(0, len(uid)-12):]) }
+
+func (m *memory) mark(uid types.UID) decide.Mark {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.marks[markKey(uid)].Mark
+}
+
+// forgetMark is for an object that lapse has deleted.
+func (m *memory) forgetMark(uid types.UID) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.marks, markKey(uid))
+}
+
+func (c *Cluster) noteMark(previous, current *decide.Record) {
+	var before decide.Mark
+	if previous != nil {
+		before = previous.Mark()
+	}
+	if current.Mark() != before {
+		c.config.Sink.Remember()
+	}
+}
+
+// marks returns as many as there is room for, and keeps just those in memory: first the ones that a watch has, and of
+// these the times of changes, which managedFields tell less well.
+func (c *Cluster) marks() map[string]decide.Mark {
+	now := c.config.Clock.Now()
+	all := map[string]seenMark{}
+	c.memory.mu.RLock()
+	maps.Copy(all, c.memory.marks)
+	c.memory.mu.RUnlock()
+	take := func(record *decide.Record) {
+		key, mark := markKey(record.UID()), record.Mark()
+		if known, have := all[key]; (have || mark != decide.Mark{}) && (!known.seen.Equal(now) || mark.Changed > known.Changed || known.Mark == decide.Mark{}) {
+			all[key] = seenMark{mark, now}
+		}
+	}
+	for key, w := range c.layout.Load().watchers {
+		if key.purpose == forExpiry {
+			for _, record := range w.all() {
+				take(record)
+			}
+		}
+	}
+	for record := range c.Matches(nil) {
+		take(record)
+	}
+	marks, room := map[string]decide.Mark{}, maxMarkBytes
+	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b string) int {
+		return cmp.Or(all[b].seen.Compare(all[a].seen), cmp.Compare(all[b].Changed, all[a].Changed), cmp.Compare(all[b].Renewed, all[a].Renewed), strings.Compare(a, b))
+	}) {
+		each := all[key]
+		encoded, _ := json.Marshal(map[string]decide.Mark{key: each.Mark})
+		switch {
+		case each.Mark == decide.Mark{} || now.Sub(each.seen) > markLife:
+			delete(all, key)
+		case len(encoded) > room:
+			if delete(all, key); each.seen.Equal(now) {
+				c.notices.raise(slog.LevelWarn, "marks", "there are more renewals than lapse can store, so after a restart the oldest go by their managedFields")
+			}
+		default:
+			marks[key], room = each.Mark, room-len(encoded)
+		}
+	}
+	c.memory.mu.Lock()
+	defer c.memory.mu.Unlock()
+	c.memory.marks = all
+	return marks
+}
