@@ -71,7 +71,7 @@ func (g *Guards) Following(seen Sighting, record *Record) *Record {
 		}
 	case remembered.Renewed != 0 && record.rare().renewed.IsZero(): // a removal leaves no time in managedFields
 		return g.countFrom(record, now)
-	case remembered.Changed != 0 && sameStart(remembered.TTL, remembered.Renewed):
+	case remembered.Changed != 0 && !seen.Live && sameStart(remembered.TTL, remembered.Renewed):
 		known = g.countFrom(record, time.UnixMilli(remembered.Changed))
 	}
 	if first := known.firstDuration(); !first.After(now) {

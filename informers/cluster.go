@@ -236,7 +236,6 @@ func (c *Cluster) Defer(key decide.Key) {
 
 // Gone drops an object that has been deleted from the tables that no watch would take it out of.
 func (c *Cluster) Gone(record *decide.Record) {
-	c.memory.forgetMark(record.UID())
 	for s := range c.layout.Load().scannersOf(record.Key()) {
 		s.drop(record)
 	}

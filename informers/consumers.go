@@ -176,6 +176,7 @@ func (e *expiryConsumer) remove(record *decide.Record) {
 	e.protectionConsumer.remove(record)
 	if e.inScope(record) {
 		e.count(record, -1)
+		e.watcher.cluster.forgetMark(record)
 		e.watcher.cluster.config.Sink.Dropped(record.Key())
 	}
 }

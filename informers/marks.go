@@ -32,11 +32,15 @@ func (m *memory) mark(uid types.UID) decide.Mark {
 	return m.marks[markKey(uid)].Mark
 }
 
-// forgetMark is for an object that lapse has deleted.
-func (m *memory) forgetMark(uid types.UID) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	delete(m.marks, markKey(uid))
+// forgetMark is for an object that is gone, or has left a rule: if it comes back, that is a change of its own.
+func (c *Cluster) forgetMark(record *decide.Record) {
+	c.memory.mu.Lock()
+	defer c.memory.mu.Unlock()
+	key := markKey(record.UID())
+	if _, had := c.memory.marks[key]; had {
+		delete(c.memory.marks, key)
+		c.config.Sink.Remember()
+	}
 }
 
 func (c *Cluster) noteMark(previous, current *decide.Record) {

@@ -111,6 +111,7 @@ func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 }
 
 func (m *matcher) remove(record *decide.Record) {
+	m.cluster.forgetMark(record)
 	m.change(func() []decide.Key { return m.table.removeLocked(record.Key()) })
 }
 
