@@ -7,9 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// relabelAge is the age past which an object with no managedFields is taken to have got its label just now.
-const relabelAge = time.Minute
-
 // Mark is what it takes to tell whether the start of an object's durations has changed. Times are Unix milliseconds.
 type Mark struct {
 	TTL     string `json:"ttl,omitempty"`
@@ -95,7 +92,8 @@ func (s Sighting) lastWrite(record *Record, now time.Time) (last time.Time) {
 		labels = []string{TTLLabel}
 	}
 	entries, renewed := s.ManagedFields(), !record.rare().renewed.IsZero()
-	if len(entries) == 0 && s.Live && !record.FromPolicies() && now.Sub(record.Created()) > relabelAge {
+	// The API server tracks no change to an object that was made with no field, so nothing says when its label came.
+	if len(entries) == 0 && len(labels) > 0 {
 		return now
 	}
 	for _, entry := range entries {

@@ -91,8 +91,7 @@ func TestAnObjectThatIsFirstSeenOverdueGoesByWhatIsKnownOfItsPast(t *testing.T) 
 		"labelled again after a stored change ran out": {
 			entry: wrote("helm", written, ownsLabel(TTLLabel)), seen: Sighting{Remembered: Mark{TTL: "1h", Changed: created.Add(2 * time.Hour).UnixMilli()}}, want: fromWrite,
 		},
-		"no managedFields, at the start": {want: fromCreation},
-		"no managedFields, by a watch":   {seen: Sighting{Live: true}, want: fromNow},
+		"no managedFields": {want: fromNow},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newSubject()

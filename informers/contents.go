@@ -1,7 +1,6 @@
 package informers
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -31,8 +30,11 @@ type contents struct {
 	sources map[string]map[schema.GroupResource]*graph.Source // by namespace
 }
 
-// listFailures holds one of a built-in resource and one of any, if there are such.
-type listFailures struct{ builtIn, some error }
+// brokenTimeout is all the time that a list gets if its resource is known to be broken.
+const brokenTimeout = time.Second
+
+// listFailures holds that of a resource which was thought to work, and that of any, if there are such.
+type listFailures struct{ unexpected, some error }
 
 func newContents(c *Cluster, clock clock.PassiveClock) *contents {
 	return &contents{
@@ -63,7 +65,7 @@ func (c *contents) inspect(ctx context.Context, key decide.Key, ownToo bool) dec
 	}
 	for _, namespaces := range groups {
 		failures := c.reads.Get(strings.Join(namespaces, ","), func() (listFailures, int) { return c.list(ctx, namespaces) })
-		err := failures.builtIn
+		err := failures.unexpected
 		if key.Resource.DeletesNamespace() || key.Resource.IsDefinitions() {
 			err = failures.some
 		}
@@ -77,16 +79,14 @@ func (c *contents) inspect(ctx context.Context, key decide.Key, ownToo bool) dec
 func (c *contents) list(ctx context.Context, namespaces []string) (failures listFailures, requests int) {
 	var mu sync.Mutex
 	var lists sync.WaitGroup
-	var skipped error
 	covered := c.cluster.coverage()
 	served := covered.layout.catalog
 	for _, resource := range slices.Concat(served.expirableResources(), served.unwatchable) {
 		if !resource.Namespaced || resource.IsEvents() {
 			continue
-		} else if resource.Custom && !covered.covers(resource.GroupResource()) { // it must not stall what it does not hold
-			skipped = fmt.Errorf("%s cannot be read", resource)
-			continue
 		}
+		// A custom resource that is broken must not stall what it does not hold.
+		broken := resource.Custom && !covered.covers(resource.GroupResource())
 		places := namespaces
 		if len(namespaces) > maxNamespaceLists && c.cluster.granted(area{resource: resource}).has(verbList) {
 			places = []string{""}
@@ -98,19 +98,23 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 			c.slots <- struct{}{}
 			lists.Go(func() {
 				defer func() { <-c.slots }()
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				if broken {
+					defer time.AfterFunc(brokenTimeout, cancel).Stop()
+				}
 				pages, err := c.listIn(ctx, area{resource, place}, namespaces)
 				mu.Lock()
 				defer mu.Unlock()
 				if requests += pages; err != nil {
-					if failures.some = err; !resource.Custom {
-						failures.builtIn = err
+					if failures.some = err; !broken {
+						failures.unexpected = err
 					}
 				}
 			})
 		}
 	}
 	lists.Wait()
-	failures.some = cmp.Or(failures.some, skipped)
 	return failures, requests
 }
 
@@ -166,7 +170,7 @@ func (c *contents) replace(namespace string, resource schema.GroupResource, obje
 	defer c.mu.Unlock()
 	source := c.sources[namespace][resource]
 	if source == nil {
-		source = c.cluster.graph.NewSource(graph.SourceConfig{Complete: true})
+		source = c.cluster.graph.NewSource(graph.SourceConfig{Complete: true, Lasting: !isBuiltIn(resource.Group)})
 	}
 	if source.Replace(objects); len(objects) > 0 {
 		nested.Put(c.sources, namespace, resource, source)
