@@ -16,6 +16,9 @@ import (
 	"github.com/kube-lapse/lapse/decide/internal/celexpr"
 )
 
+// resourceOverload begins the id of each method of the variable resource.
+const resourceOverload = "kyverno_resource_"
+
 var (
 	resourceType = cel.OpaqueType("kyverno.Resource")
 	gvrType      = cel.OpaqueType("kyverno.GVR")
@@ -27,7 +30,7 @@ func resourceLibrary(namespaced bool) []cel.EnvOption {
 	method := func(names []string, result *cel.Type, call func(*look, []ref.Val) ref.Val, parameters ...[]*cel.Type) {
 		signature := append([]*cel.Type{resourceType}, slices.Concat(parameters...)...)
 		for _, name := range names {
-			options = append(options, cel.Function(name, cel.MemberOverload(fmt.Sprint("kyverno_", name, signature), signature, result,
+			options = append(options, cel.Function(name, cel.MemberOverload(fmt.Sprint(resourceOverload, name, signature), signature, result,
 				cel.FunctionBinding(func(given ...ref.Val) ref.Val { return call(native[*look](given[0]), given[1:]) }))))
 		}
 	}

@@ -180,7 +180,7 @@ func FuzzAURLPathOfANamespacedPolicyStaysInItsNamespace(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if query, err := parseURLPath(text); err == nil && (&common{namespace: "ci"}).permit(query) == nil {
+		if query, err := parseURLPath(text); err == nil && (&common{namespace: "ci"}).permit(query, nil) == nil {
 			require.True(t, query.Namespace == "ci" || query.Resource == "namespaces" && query.Name == "ci")
 			require.NotContains(t, query.Group+query.Version+query.Resource+query.Name, "/")
 		}

@@ -125,8 +125,9 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 	} else {
 		// From here on, an empty segment can only come from a {{ }}, and is refused.
 		urlPath := strings.Replace(strings.TrimSuffix(strings.TrimSpace(spec.APICall.URLPath), "/"), "/?", "?", 1)
-		filter, e.urlPath = spec.APICall.filterSpec, parse(urlPath)
-		c.noteURLPath(urlPath)
+		if filter, e.urlPath = spec.APICall.filterSpec, parse(urlPath); err == nil {
+			c.noteURLPath(e.urlPath)
+		}
 	}
 	if e.fallback = parse(filter.Default); err == nil && filter.JMESPath != "" {
 		e.filter, err = template.ParsePath(filter.JMESPath)

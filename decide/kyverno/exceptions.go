@@ -1,7 +1,9 @@
 package kyverno
 
 import (
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -10,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/celexpr"
 )
 
 // IsExceptions reports whether the resource's objects are the PolicyExceptions that can name a deleting policy.
@@ -47,6 +50,7 @@ func ExceptionsTo(policy *decide.Record, exceptions []*decide.Record) []*decide.
 
 // compileExceptions stops the policy for one that is broken, like any other exclusion.
 func (c *common) compileExceptions(records []*decide.Record) (exceptions []exception, err error) {
+	defer func(own []Reach) { c.reach = own }(c.reach)
 	for _, record := range records {
 		compiled, spec := exception{name: "the PolicyException " + record.Key().Path}, exceptionSpec{}
 		content, _ := record.Body()["spec"].(map[string]any)
@@ -68,6 +72,9 @@ func (e exception) spares(l *look, activation map[string]any) (bool, error) {
 	if !e.expiresAt.IsZero() && l.object.Now.After(e.expiresAt) {
 		return false, nil
 	}
+	// No webhook checks the author of an exception, who could tell from an object's fate what a lookup found.
+	activation = maps.Clone(activation)
+	activation[resourceVariable] = celexpr.Fail(errors.New("an exception cannot look up other objects: put that condition in the policy"))
 	failed, err := firstFalse(e.conditions, activation)
 	if err != nil {
 		return true, fmt.Errorf("%s: %w", e.name, err)

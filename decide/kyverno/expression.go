@@ -86,13 +86,14 @@ func (c *common) compileExpression(env *cel.Env, role string, spec expressionSpe
 		case objectVariable:
 			c.readsBody = c.readsBody || use.Field != "metadata" && use.Field != "kind"
 		case namespaceVariable:
+			c.readsNamespace = true
 			if use.Field != "metadata" || !slices.Contains(celexpr.NamespaceFields(), use.Inner) {
 				c.looksUp, c.wholeNamespace = true, true
 			}
 		}
 	}
 	c.noteSecretFields([]string{spec.Expression})
-	c.noteCELLookups(spec.Expression)
+	c.noteCELLookups(checked)
 	if e.program, err = env.Program(checked); err != nil {
 		return nil, nil, fmt.Errorf("%s does not compile: %w", e.name, err)
 	}
@@ -155,7 +156,11 @@ func (l *look) namespaceObject() any {
 		}
 		return object.NamespaceContent()
 	}
-	return l.fetch(decide.Query{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Name: name})
+	return l.fetch(namespaceQuery(name))
+}
+
+func namespaceQuery(name string) decide.Query {
+	return decide.Query{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Name: name}
 }
 
 func (e *expression) evaluate(activation map[string]any) (ref.Val, error) {

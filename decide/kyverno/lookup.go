@@ -9,14 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/kube-lapse/lapse/decide"
 )
 
 // lookUp is the only way in which a policy reads another object.
 func (l *look) lookUp(query decide.Query) (reply *decide.Reply, err error) {
-	if err = l.permit(query); err == nil {
+	if err = l.permit(query, l.object); err == nil {
 		reply, err = l.object.LookUp(query)
 	}
 	l.lookupError = cmp.Or(l.lookupError, err)
@@ -24,13 +22,16 @@ func (l *look) lookUp(query decide.Query) (reply *decide.Reply, err error) {
 }
 
 // permit refuses a query, and never narrows it: a list that lacks something could make an object look unused.
-func (c *common) permit(query decide.Query) error {
+// object is nil for a query that is the same for all.
+func (c *common) permit(query decide.Query, object *decide.Object) error {
 	ownNamespace := query.Group == "" && query.Resource == "namespaces" && query.Name == c.namespace
 	switch {
 	case c.namespace != "" && query.Namespace != c.namespace && !ownNamespace:
 		return fmt.Errorf("a namespaced policy looks up nothing outside its namespace: read from %q, or use a cluster policy", c.namespace)
 	case query.IsSecrets() && c.secretField != "":
 		return fmt.Errorf("a lookup gives only the metadata of Secrets, and the policy reads a field %q: test a label or an annotation instead", c.secretField)
+	case object != nil && !c.reaches(query, object):
+		return errors.New("a lookup goes beyond what the policy's text shows, for which its author was checked: write its resource in plain text, and insert only single names")
 	default:
 		return nil
 	}
@@ -56,7 +57,7 @@ func (c *common) checkFixedLookups(entries []*contextEntry) error {
 		}
 		urlPath, _ := entry.urlPath.Render(nil, nil) // only expressions can fail
 		query, err := parseURLPath(fmt.Sprint(urlPath))
-		if err := cmp.Or(err, c.permit(query)); err != nil {
+		if err := cmp.Or(err, c.permit(query, nil)); err != nil {
 			return fmt.Errorf("the context entry %q: %w", entry.name, err)
 		}
 	}
@@ -104,36 +105,4 @@ func withParameters(query decide.Query, encoded string) (decide.Query, error) {
 		return query, errors.New("lapse does not support parameters in a urlPath other than labelSelector, fieldSelector and limit")
 	}
 	return query, nil
-}
-
-var (
-	insertion = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
-	// celLookup finds each call, and its first two arguments if they are plain text.
-	celLookup = regexp.MustCompile(`\bresource\s*\.\s*(?i:(get|list))\s*\(\s*(?:["']([\w./-]+)["']\s*,\s*["']([\w/-]+)["']\s*[,)])?`)
-)
-
-// noteURLPath records the lookup of an apiCall, unless the object chooses its resource.
-func (c *common) noteURLPath(text string) {
-	const inserted = "INSERTED"
-	query, err := parseURLPath(insertion.ReplaceAllString(text, inserted))
-	if err != nil || strings.Contains(query.Group+query.Resource, inserted) {
-		c.otherLookups = true
-	} else {
-		c.lookups = append(c.lookups, query)
-	}
-}
-
-func (c *common) noteCELLookups(expression string) {
-	for _, call := range celLookup.FindAllStringSubmatch(expression, -1) {
-		version, err := schema.ParseGroupVersion(call[2])
-		query := decide.Query{GroupVersionResource: version.WithResource(call[3])}
-		if strings.EqualFold(call[1], "get") {
-			query.Name = "any"
-		}
-		if err != nil || call[3] == "" {
-			c.otherLookups = true
-		} else {
-			c.lookups = append(c.lookups, query)
-		}
-	}
 }

@@ -61,11 +61,9 @@ type common struct {
 	// inadmissible is a reason for which Kyverno's webhook refuses a policy that its controller would run.
 	inadmissible error
 
-	hasConditions, readsBody, readsClock, looksUp bool
-	// lookups are those that the policy's text shows, with no more than their resource and whether they name an object.
-	// otherLookups is set if it may make more.
-	lookups      []decide.Query
-	otherLookups bool
+	hasConditions, readsBody, readsClock, readsNamespace, looksUp bool
+	// reach bounds the lookups.
+	reach []Reach
 	// wholeNamespace is set if an expression may read more of the Namespace than lapse keeps.
 	wholeNamespace bool
 	// secretField is a field beyond a Secret's metadata that an expression may read of something other than its object.
@@ -111,9 +109,6 @@ func (p *Policy) Namespaces() []string {
 	}
 	return p.namespaces
 }
-
-// Lookups returns what the policy reads of other objects, and whether its text shows all of that.
-func (p *Policy) Lookups() (queries []decide.Query, complete bool) { return p.lookups, !p.otherLookups }
 
 // Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
