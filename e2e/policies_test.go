@@ -67,6 +67,23 @@ func TestAPolicyCollectsWhatIsEligibleAndGivesEveryOtherObjectItsReason(t *testi
 	s.awaitMetric(0, "lapse_objects_protected")
 }
 
+func TestAPolicyLeavesWhatADeployToolIsToldToKeep(t *testing.T) {
+	s := policyScene(t, "configmaps")
+	marked := []object{
+		s.configMap("helm", doomed, annotation("helm.sh/resource-policy", "keep")),
+		s.configMap("argo", doomed, annotation("argocd.argoproj.io/sync-options", "Validate=false,Delete=false")),
+		s.configMap("flux", "labels: {class: doomed, kustomize.toolkit.fluxcd.io/prune: disabled}"),
+	}
+	s.policy("sweep", doomedConfigMaps, atOnce)
+	s.start()
+	for _, o := range marked {
+		s.requireKept(o, "ForeignOwner")
+	}
+	s.requireDeleted(s.configMap("labelled", expired, annotation("helm.sh/resource-policy", "keep")))
+	s.policy("sweep", doomedConfigMaps, atOnce, `allowedOwners: ["*"]`)
+	s.requireDeleted(marked...)
+}
+
 func TestTheSchemaRefusesWhatItCanTell(t *testing.T) {
 	s := policyScene(t)
 	for want, fields := range map[string][]string{
@@ -176,7 +193,7 @@ func TestAPolicyThatMatchesEverythingSparesProtectedNamespacesAndLapseItself(t *
 		return r.verb == http.MethodDelete && !strings.Contains(r.path, "lapse") && !strings.HasSuffix(r.path, "/everything")
 	}, answer(http.StatusOK, ""))
 	s.start("--protect-resources=nodes")
-	s.clusterPolicy("everything", "match: {resources: ["+strings.Join(resources, ",")+"]}", atOnce, `allowedOwners: ["*"]`)
+	s.clusterPolicy("everything", "match: {all: true, resources: ["+strings.Join(resources, ",")+"]}", atOnce, `allowedOwners: ["*"]`)
 
 	s.requireDeleted(victim)
 	for _, o := range append(own, lease) {

@@ -52,11 +52,16 @@ func (s *scene) mayRun(apiVersion string, resources ...string) *scene {
 	for _, resource := range resources {
 		s.grant("list,watch", resource+"."+path.Dir(apiVersion))
 		s.grant("patch", resource+"/status."+path.Dir(apiVersion))
-		s.until(resource+" are served", func() bool {
-			return cluster.Clientset.RESTClient().Get().AbsPath("/apis", apiVersion, resource).Do(s.Context()).Error() == nil
-		})
+		s.awaitServed(apiVersion, resource)
 	}
 	return s
+}
+
+func (s *scene) awaitServed(apiVersion, resource string) {
+	s.Helper()
+	s.until(resource+" are served", func() bool {
+		return cluster.Clientset.RESTClient().Get().AbsPath("/apis", apiVersion, resource).Do(s.Context()).Error() == nil
+	})
 }
 
 func (s *scene) applyFiles(pattern string) []object {

@@ -41,8 +41,13 @@ func (e *evaluation) run() decide.Outcome {
 		}
 	}
 	outcome := e.expiry()
-	if kind, foreign := e.foreignOwner(); foreign && outcome.Reason == decide.NotYetDue {
+	if e.anyOwner || outcome.Reason != decide.NotYetDue {
+		return outcome
+	}
+	if kind, foreign := e.foreignOwner(); foreign {
 		outcome.Reason, outcome.Detail = decide.ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which allowedOwners does not list", kind)
+	} else if mark := keepMark(e.object.Meta); mark != "" {
+		outcome.Reason, outcome.Detail = decide.ForeignOwner, fmt.Sprintf(`it has %s, and allowedOwners does not list "*"`, mark)
 	}
 	return outcome
 }
@@ -79,7 +84,7 @@ func (e *evaluation) expiry() decide.Outcome {
 }
 
 func (e *evaluation) foreignOwner() (kind schema.GroupKind, found bool) {
-	found = !e.anyOwner && slices.ContainsFunc(e.object.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	found = slices.ContainsFunc(e.object.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		kind = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 		return !slices.ContainsFunc(e.owners, func(name decide.ResourceName) bool { return name.NamesKind(kind) })
 	})

@@ -38,7 +38,7 @@ type Policy struct {
 // Compile reads the spec of a policy's body. namespace is empty for a ClusterExpiryPolicy.
 func Compile(namespace string, content map[string]any) (*Policy, error) {
 	p := &Policy{namespace: namespace}
-	if err := body.Spec(content, &p.Spec); err != nil {
+	if err := cmp.Or(body.Spec(content, &p.Spec), CheckNulls(content)); err != nil {
 		return nil, err
 	}
 	for _, step := range []func() error{p.compileSelections, p.compileSchedule, p.compileConditions, p.compileExpire, p.compileOwners, p.compileDeletion} {

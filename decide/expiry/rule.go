@@ -18,6 +18,9 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		After: p.after, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
+	if err := p.Admissible(); err != nil {
+		rule.Notes = []string{"warning: it runs as it was stored, but would be refused now, since " + err.Error()}
+	}
 	for _, each := range p.expressions() {
 		rule.ReadsBody, rule.Scans = rule.ReadsBody || each.readsBody, rule.Scans || each.readsClock
 	}
@@ -74,6 +77,11 @@ func (p *Policy) expressions() []*expression {
 
 // HasExpressions reports whether the policy has any CEL.
 func (p *Policy) HasExpressions() bool { return len(p.expressions()) > 0 }
+
+// ReadsNamespace reports whether an expression reads its object's Namespace.
+func (p *Policy) ReadsNamespace() bool {
+	return slices.ContainsFunc(p.expressions(), func(each *expression) bool { return each.readsNamespace })
+}
 
 // Namespaces returns the only namespaces that the policy can reach, or nil if they are not all known by name.
 func (p *Policy) Namespaces() []string {

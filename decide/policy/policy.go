@@ -23,7 +23,7 @@ func Is(resource schema.GroupResource) bool {
 type Policy struct {
 	format
 	Suspended bool
-	// Inadmissible is a reason for a webhook to refuse the policy, although it can run.
+	// Inadmissible is a reason to refuse the policy when it is written, although a stored one can run.
 	Inadmissible error
 	dryRun       bool
 }
@@ -33,6 +33,8 @@ type format interface {
 	// Namespaces returns the only namespaces that the policy can reach, or nil if they are not all known by name.
 	Namespaces() []string
 	HasExpressions() bool
+	// ReadsNamespace reports whether an expression reads its object's Namespace.
+	ReadsNamespace() bool
 }
 
 // Compile reads a policy's body. exceptions are the PolicyExceptions that name it.
@@ -45,7 +47,7 @@ func Compile(content map[string]any, exceptions []*decide.Record) (*Policy, erro
 		if err != nil {
 			return nil, err
 		}
-		p.format, p.Suspended = compiled, p.Suspended || compiled.Spec.Suspend
+		p.format, p.Suspended, p.Inadmissible = compiled, p.Suspended || compiled.Spec.Suspend, compiled.Admissible()
 		return p, nil
 	}
 	compiled, err := kyverno.Compile(content, exceptions)
@@ -65,12 +67,30 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	return rule, err
 }
 
-// Lookups returns what the policy reads of other objects, and whether its text shows all of that.
-func (p *Policy) Lookups() (queries []decide.Query, complete bool) {
+// Reach returns all that the policy's lookups can read.
+func (p *Policy) Reach() []kyverno.Reach {
 	if compiled, ok := p.format.(*kyverno.Policy); ok {
-		return compiled.Lookups()
+		return compiled.Reach()
 	}
-	return nil, true
+	return nil
+}
+
+// Lookups returns the resources of Reach that the policy's text names, and whether that is all. A query has a name if
+// it gets one object.
+func (p *Policy) Lookups() (queries []decide.Query, complete bool) {
+	complete = true
+	for _, reach := range p.Reach() {
+		query := decide.Query{GroupVersionResource: reach.WithVersion(""), Subresource: reach.Subresource}
+		if reach.Verb == kyverno.Get {
+			query.Name = "any"
+		}
+		if reach.Resource == kyverno.Any {
+			complete = false
+		} else {
+			queries = append(queries, query)
+		}
+	}
+	return queries, complete
 }
 
 func isKyvernos(policy *decide.Record) bool { return policy.Key().Resource.Group != v1alpha1.Group }

@@ -79,7 +79,8 @@ spec:
               allowedOwners:
                 description: |-
                   allowedOwners lists the kinds, such as CronJob.batch, that may own a matched object; "*" allows any.
-                  An object with any other owner is kept. By default that is every object that has an owner.
+                  An object with any other owner is kept. By default that is every object that has an owner. Without "*", so is
+                  one that Helm, Argo CD or Flux is told to keep.
                 items:
                   maxLength: 317
                   type: string
@@ -309,7 +310,13 @@ spec:
                 description: match picks the objects. Every field that is set must
                   hold.
                 properties:
+                  all:
+                    description: |-
+                      all must be true in a ClusterExpiryPolicy that nothing narrows: no selector, no names or namespaces beyond
+                      wildcards, no condition and no from: Finished. It widens nothing.
+                    type: boolean
                   names:
+                    nullable: true
                     description: names are names of objects, in which * stands for
                       any text and ? for one character.
                     items:
@@ -319,10 +326,12 @@ spec:
                     minItems: 1
                     type: array
                   namespaceSelector:
+                    nullable: true
                     description: namespaceSelector picks objects by the labels of
                       their Namespace.
                     properties:
                       matchExpressions:
+                        nullable: true
                         description: matchExpressions is a list of label selector
                           requirements. The requirements are ANDed.
                         items:
@@ -356,7 +365,9 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       matchLabels:
+                        nullable: true
                         additionalProperties:
+                          nullable: true
                           type: string
                         description: |-
                           matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
@@ -366,6 +377,7 @@ spec:
                     type: object
                     x-kubernetes-map-type: atomic
                   namespaces:
+                    nullable: true
                     description: namespaces are names of namespaces, with * and ?
                       as in names. A Namespace counts as being in itself.
                     items:
@@ -387,9 +399,11 @@ spec:
                     minItems: 1
                     type: array
                   selector:
+                    nullable: true
                     description: selector picks objects by their labels.
                     properties:
                       matchExpressions:
+                        nullable: true
                         description: matchExpressions is a list of label selector
                           requirements. The requirements are ANDed.
                         items:
@@ -423,7 +437,9 @@ spec:
                         type: array
                         x-kubernetes-list-type: atomic
                       matchLabels:
+                        nullable: true
                         additionalProperties:
+                          nullable: true
                           type: string
                         description: |-
                           matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
@@ -435,6 +451,24 @@ spec:
                 required:
                 - resources
                 type: object
+                x-kubernetes-validations:
+                - message: 'a list or a selector is empty, which would match everything:
+                    fill it in, or leave it out'
+                  rule: dyn(self).size() == [has(self.resources), has(self.all), has(self.names),
+                    has(self.selector), has(self.namespaces), has(self.namespaceSelector)].filter(set,
+                    set).size()
+                - fieldPath: .selector
+                  message: 'a value in matchLabels is empty, which would match everything:
+                    fill it in, or leave its key out'
+                  rule: '!has(self.selector) || !has(self.selector.matchLabels) ||
+                    self.selector.matchLabels.all(key, dyn(self.selector.matchLabels[key])
+                    != null)'
+                - fieldPath: .namespaceSelector
+                  message: 'a value in matchLabels is empty, which would match everything:
+                    fill it in, or leave its key out'
+                  rule: '!has(self.namespaceSelector) || !has(self.namespaceSelector.matchLabels)
+                    || self.namespaceSelector.matchLabels.all(key, dyn(self.namespaceSelector.matchLabels[key])
+                    != null)'
               propagationPolicy:
                 description: |-
                   propagationPolicy says what becomes of dependents. The default is Background.
@@ -465,10 +499,40 @@ spec:
             - match
             type: object
             x-kubernetes-validations:
+            - fieldPath: .match
+              message: 'it would take every object of its resources in the cluster:
+                narrow it with a selector, names, namespaces or a condition, or set
+                match.all: true'
+              optionalOldSelf: true
+              rule: self.match.?all.orValue(false) || has(self.match.selector) ||
+                has(self.match.namespaceSelector) || has(self.match.names) && !self.match.names.exists(glob,
+                glob.matches('^[ *?]*$')) || has(self.match.namespaces) && !self.match.namespaces.exists(glob,
+                glob.matches('^[ *?]*$')) || has(self.conditions) && size(self.conditions)
+                > 0 || self.?expire.?from.orValue('') == 'Finished' || oldSelf.optMap(o,
+                [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire),
+                dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude),
+                dyn(self.?conditions), dyn(self.?expire), dyn(self.?schedule), dyn(self.?allowedOwners)]
+                && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) &&
+                (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)
             - message: set expire, schedule or both
               rule: has(self.expire) || has(self.schedule)
             - message: timeZone needs a schedule
               rule: '!has(self.timeZone) || has(self.schedule)'
+            - fieldPath: .match
+              message: 'a selector, or its matchLabels or matchExpressions, is empty,
+                which would match everything: fill it in, or leave it out'
+              optionalOldSelf: true
+              rule: 'self.match.?selector.optMap(s, dyn(s).size() > 0 && dyn(s).size()
+                == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions)
+                && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) && self.match.?namespaceSelector.optMap(s,
+                dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels)
+                > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions)
+                > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude),
+                dyn(o.?conditions), dyn(o.?expire), dyn(o.?schedule), dyn(o.?allowedOwners)]
+                == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire),
+                dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false)
+                || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) ||
+                self.?dryRun.orValue(false))).orValue(false)'
           status:
             description: status is what lapse has made of the policy.
             properties:

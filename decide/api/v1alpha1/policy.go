@@ -49,6 +49,7 @@ type ClusterExpiryPolicy struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec says which objects expire, and when.
+	// +kubebuilder:validation:XValidation:rule="self.match.?all.orValue(false) || has(self.match.selector) || has(self.match.namespaceSelector) || has(self.match.names) && !self.match.names.exists(glob, glob.matches('^[ *?]*$')) || has(self.match.namespaces) && !self.match.namespaces.exists(glob, glob.matches('^[ *?]*$')) || has(self.conditions) && size(self.conditions) > 0 || self.?expire.?from.orValue('') == 'Finished' || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire), dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire), dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)",optionalOldSelf=true,fieldPath=".match",message="it would take every object of its resources in the cluster: narrow it with a selector, names, namespaces or a condition, or set match.all: true"
 	Spec PolicySpec `json:"spec"`
 	// status is what lapse has made of the policy.
 	// +optional

@@ -2,10 +2,16 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+// The rules with optionalOldSelf let a stored policy pass while what it deletes is unchanged. The API server's own
+// ratcheting would not do: before Kubernetes 1.33 it does not cover writes of status. They compare two lists, whose cost
+// the API server can bound.
+// In a rule a null field is absent to has(), but counts in dyn(x).size(). deploy/crds/keep-nulls.awk keeps the nulls.
+
 // PolicySpec says which objects expire, and when.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.expire) || has(self.schedule)",message="set expire, schedule or both"
 // +kubebuilder:validation:XValidation:rule="!has(self.timeZone) || has(self.schedule)",message="timeZone needs a schedule"
+// +kubebuilder:validation:XValidation:rule="self.match.?selector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) && self.match.?namespaceSelector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire), dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire), dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)",optionalOldSelf=true,fieldPath=".match",message="a selector, or its matchLabels or matchExpressions, is empty, which would match everything: fill it in, or leave it out"
 type PolicySpec struct {
 	// match picks the objects. Every field that is set must hold.
 	Match Match `json:"match"`
@@ -28,7 +34,8 @@ type PolicySpec struct {
 	// +kubebuilder:validation:MaxLength=64
 	TimeZone string `json:"timeZone,omitempty"`
 	// allowedOwners lists the kinds, such as CronJob.batch, that may own a matched object; "*" allows any.
-	// An object with any other owner is kept. By default that is every object that has an owner.
+	// An object with any other owner is kept. By default that is every object that has an owner. Without "*", so is
+	// one that Helm, Argo CD or Flux is told to keep.
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=317
 	AllowedOwners []string `json:"allowedOwners,omitempty"`
@@ -48,6 +55,10 @@ type PolicySpec struct {
 }
 
 // Match picks objects.
+//
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.resources), has(self.all), has(self.names), has(self.selector), has(self.namespaces), has(self.namespaceSelector)].filter(set, set).size()",message="a list or a selector is empty, which would match everything: fill it in, or leave it out"
+// +kubebuilder:validation:XValidation:rule="!has(self.selector) || !has(self.selector.matchLabels) || self.selector.matchLabels.all(key, dyn(self.selector.matchLabels[key]) != null)",fieldPath=".selector",message="a value in matchLabels is empty, which would match everything: fill it in, or leave its key out"
+// +kubebuilder:validation:XValidation:rule="!has(self.namespaceSelector) || !has(self.namespaceSelector.matchLabels) || self.namespaceSelector.matchLabels.all(key, dyn(self.namespaceSelector.matchLabels[key]) != null)",fieldPath=".namespaceSelector",message="a value in matchLabels is empty, which would match everything: fill it in, or leave its key out"
 type Match struct {
 	// resources are spelled as for kubectl: Job, jobs or jobs.batch. There is no wildcard.
 	// +kubebuilder:validation:MinItems=1
@@ -55,7 +66,10 @@ type Match struct {
 	// +kubebuilder:validation:items:MaxLength=317
 	// +kubebuilder:validation:items:XValidation:rule="!self.contains('*')",message="name each resource: there is no wildcard"
 	Resources []string `json:"resources"`
-	Filter    `json:",inline"`
+	// all must be true in a ClusterExpiryPolicy that nothing narrows: no selector, no names or namespaces beyond
+	// wildcards, no condition and no from: Finished. It widens nothing.
+	All    bool `json:"all,omitempty"`
+	Filter `json:",inline"`
 }
 
 // Exclusion takes objects out of a policy.
