@@ -1,10 +1,50 @@
 package engine
 
-import "github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/webhook"
+	"github.com/kube-lapse/lapse/decide"
+)
 
 func (e *Engine) newWebhook() (*webhook.Server, error) {
 	return webhook.New(webhook.Config{
 		REST: e.config.REST, Listener: e.config.WebhookListener, Configuration: e.config.WebhookConfiguration,
-		Cluster: e.cluster, Scope: e.config.Scope, DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
+		Cluster: e.cluster, Scope: e.config.Scope, Count: e.countImpact, DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
 	})
 }
+
+// countImpact counts the objects that a rule would delete at once, or at its first tick, if it were put in force now.
+func (e *Engine) countImpact(ctx context.Context, rule *decide.Rule) (webhook.Impact, error) {
+	impact, now := webhook.Impact{Limit: cmp.Or(rule.Limits.MaxDeletes, e.config.MaxDeletes)}, e.clock.Now()
+	at := now
+	if rule.Schedule != nil {
+		at = rule.Schedule.Next(now)
+		impact.Tick = at
+	}
+	draft := *rule
+	draft.Policy, draft.DryRun = &decide.Record{}, false // a rule without a policy would pass for the label's
+	decider := decide.Decider{Guards: &e.config.Guards, Lookup: inForce{e.cluster}, Breakers: inForce{}}
+	err := e.cluster.EachMatch(ctx, &draft, func(record *decide.Record) {
+		if record = record.OnSchedule(nil, now, func(*decide.Rule) time.Time { return now }); rule.Scans {
+			record = record.HeldUntil(at.Add(time.Second))
+		}
+		// These reasons pass by themselves. The rights were just reviewed, and may be newer than what the watches know.
+		verdict := decider.Judge([]*decide.Record{record}, at)
+		if reason := verdict.Reason; verdict.Deletes() ||
+			record.DueUnder(&draft, at) && (reason == decide.Unknown || reason == decide.Forbidden || reason.Halts()) {
+			impact.Deletes++
+		}
+	})
+	return impact, err
+}
+
+// inForce has a rule judged as if it ran, with a breaker that has not tripped.
+type inForce struct{ decide.Lookup }
+
+func (inForce) InForce(*decide.Rule) bool             { return true }
+func (inForce) Standing(*decide.Rule) decide.Standing { return decide.Standing{Complete: true} }
+func (inForce) TakenOver(*decide.Rule) bool           { return true }
+func (inForce) Tripped(*decide.Rule) bool             { return false }

@@ -3,66 +3,118 @@ package webhook
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/kyverno"
 	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 // maxAuthorReviews bounds the access reviews for one policy.
 const maxAuthorReviews = 512
 
-// checkAuthor keeps a policy from being a way to gain rights.
-func (s *Server) checkAuthor(ctx context.Context, user authenticationv1.UserInfo, compiled *policy.Policy, rule *decide.Rule) error {
-	author := &author{UserInfo: user, client: s.reviews}
+// author collects the rights that the writer of a policy lacks.
+type author struct {
+	authenticationv1.UserInfo
+	client  authorizationclient.SubjectAccessReviewInterface
+	answers map[authorizationv1.ResourceAttributes]bool
+	missing decide.Rights
+	err     error // the first; it ends the reviews
+}
+
+func (s *Server) newAuthor(user authenticationv1.UserInfo) *author {
+	return &author{UserInfo: user, client: s.reviews, answers: map[authorizationv1.ResourceAttributes]bool{}}
+}
+
+// need is a right on a resource: in the whole cluster or, unless namespaces is nil, in each of them.
+type need struct {
+	verbs      []string // one is enough
+	resource   schema.GroupResource
+	namespaces []string
+	// subresource and name are empty unless they narrow it.
+	subresource, name string
+}
+
+func needOn(resource *decide.Resource, namespaces []string, verbs ...string) need {
+	if !resource.Namespaced {
+		namespaces = nil
+	}
+	return need{verbs: verbs, resource: resource.GroupResource(), namespaces: namespaces}
+}
+
+// check keeps a policy from being a way to gain rights. Which objects go, and the counts in status, tell its author
+// what its expressions have read.
+func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decide.Rule) error {
 	for _, resource := range rule.Resources {
-		author.require(ctx, "delete", resource, compiled.Namespaces())
-		// The counts in status would tell an author what an expression finds in a Secret.
-		if compiled.HasExpressions() && resource.String() == "secrets" {
-			author.require(ctx, "get", resource, compiled.Namespaces())
+		a.require(ctx, needOn(resource, compiled.Namespaces(), "delete"))
+		if compiled.HasExpressions() {
+			a.require(ctx, needOn(resource, compiled.Namespaces(), "get", "list"))
 		}
 	}
+	if compiled.ReadsNamespace() {
+		a.require(ctx, need{verbs: []string{"get"}, resource: schema.GroupResource{Resource: "namespaces"}, namespaces: compiled.Namespaces()})
+	}
+	for _, reach := range compiled.Reach() {
+		a.require(ctx, need{[]string{reach.Verb}, reach.GroupResource, reach.Namespaces, reach.Subresource, reach.Name})
+	}
+	var advice string
+	if slices.ContainsFunc(a.missing, func(right decide.Right) bool { return right.Resource.Resource == kyverno.Any }) {
+		advice = ". A lookup needs that unless its text names the resource"
+	}
 	switch {
-	case author.err != nil:
-		return fmt.Errorf("the author's rights cannot be checked: %w", author.err)
-	case author.missing != nil:
-		return fmt.Errorf("%q cannot %s, and a policy can do only what its author can. This ClusterRole grants that, once it is bound to them:\n%s",
-			user.Username, author.missing, clusterRole(author.missing, false))
+	case a.err != nil:
+		return fmt.Errorf("the author's rights cannot be checked: %w", a.err)
+	case a.missing != nil:
+		return fmt.Errorf("%q cannot %s, and a policy can do only what its author can%s. This ClusterRole grants that, once it is bound to them:\n%s",
+			a.Username, a.missing, advice, clusterRole(a.missing, false))
 	default:
 		return nil
 	}
 }
 
-// author collects the rights that the writer of a policy lacks.
-type author struct {
-	authenticationv1.UserInfo
-	client  authorizationclient.SubjectAccessReviewInterface
-	reviews int
-	missing decide.Rights
-	err     error // the first; it ends the reviews
-}
-
-// require takes a right in the whole cluster or, unless namespaces is nil, in each of them.
-func (a *author) require(ctx context.Context, verb string, resource *decide.Resource, namespaces []string) {
-	if a.may(ctx, verb, resource, "") {
-		return
-	}
-	if namespaces == nil || !resource.Namespaced {
-		namespaces = []string{""}
-	}
-	for _, namespace := range namespaces {
-		if namespace == "" || !a.may(ctx, verb, resource, namespace) {
-			a.missing = append(a.missing, decide.Right{Verbs: []string{verb}, Resource: resource, Namespace: namespace})
+func (a *author) require(ctx context.Context, wanted need) {
+	resource := &decide.Resource{GroupVersionResource: wanted.resource.WithVersion("")}
+	resource.Resource = strings.TrimSuffix(resource.Resource+"/"+wanted.subresource, "/")
+	for _, namespace := range a.lacksIn(ctx, wanted) {
+		if !slices.ContainsFunc(a.missing, func(known decide.Right) bool {
+			return known.Verbs[0] == wanted.verbs[0] && known.Resource.String() == resource.String() && known.Namespace == namespace
+		}) {
+			a.missing = append(a.missing, decide.Right{Verbs: wanted.verbs[:1], Resource: resource, Namespace: namespace})
 		}
 	}
 }
 
-func (a *author) may(ctx context.Context, verb string, resource *decide.Resource, namespace string) bool {
-	if a.reviews++; a.reviews > maxAuthorReviews && a.err == nil {
+// lacksIn returns the namespaces in which the author does not have the right. An empty one stands for the whole cluster.
+func (a *author) lacksIn(ctx context.Context, wanted need) []string {
+	mayIn := func(namespace string) bool {
+		return slices.ContainsFunc(wanted.verbs, func(verb string) bool {
+			return a.may(ctx, authorizationv1.ResourceAttributes{
+				Verb: verb, Namespace: namespace, Group: wanted.resource.Group, Resource: wanted.resource.Resource, Subresource: wanted.subresource, Name: wanted.name,
+			})
+		})
+	}
+	switch {
+	case mayIn(""):
+		return nil
+	case wanted.namespaces == nil:
+		return []string{""}
+	default:
+		return slices.DeleteFunc(slices.Clone(wanted.namespaces), mayIn)
+	}
+}
+
+func (a *author) may(ctx context.Context, attributes authorizationv1.ResourceAttributes) bool {
+	if allowed, known := a.answers[attributes]; known {
+		return allowed
+	}
+	if len(a.answers) >= maxAuthorReviews && a.err == nil {
 		a.err = fmt.Errorf("that takes more than %d reviews: split the policy", maxAuthorReviews)
 	}
 	if a.err != nil {
@@ -73,11 +125,8 @@ func (a *author) may(ctx context.Context, verb string, resource *decide.Resource
 		extra[key] = authorizationv1.ExtraValue(values)
 	}
 	review, err := a.client.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-		User: a.Username, UID: a.UID, Groups: a.Groups, Extra: extra,
-		ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Verb: verb, Namespace: namespace, Group: resource.Group, Version: resource.Version, Resource: resource.Resource,
-		},
+		User: a.Username, UID: a.UID, Groups: a.Groups, Extra: extra, ResourceAttributes: &attributes,
 	}}, metav1.CreateOptions{})
-	a.err = err
-	return err == nil && review.Status.Allowed
+	a.answers[attributes], a.err = err == nil && review.Status.Allowed, err
+	return a.answers[attributes]
 }

@@ -1,5 +1,5 @@
 // Package webhook checks policies as they are written: that they compile, that lapse can run them, and that their
-// author could delete what they would.
+// author could delete and read what they would. It also tells the author how much a policy deletes at once.
 package webhook
 
 import (
@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -33,6 +34,8 @@ const (
 	// maxReviews is how many reviews run at once. Others wait, for as long as the API server does.
 	maxReviews     = 4
 	requestTimeout = 10 * time.Second
+	// countMargin ends a count before the API server gives up, which would refuse the policy.
+	countMargin = 3 * time.Second
 )
 
 // Cluster answers from the API server, since a role or a CRD is often applied a moment before the policy that needs it.
@@ -49,6 +52,8 @@ type Config struct {
 	Configuration string
 	Cluster       Cluster
 	Scope         informers.Scope
+	// Count returns what it has counted so far along with an error.
+	Count func(context.Context, *decide.Rule) (Impact, error)
 	// DryRun turns the refusal of a policy in Kyverno's formats into a warning, so that lapse can shadow Kyverno.
 	DryRun bool
 	Clock  clock.Clock
@@ -61,6 +66,7 @@ type Server struct {
 	reviews     authorizationclient.SubjectAccessReviewInterface
 	certificate *certificate
 	slots       chan struct{}
+	counts      chan struct{}
 }
 
 // New returns a Server that has no certificate yet.
@@ -77,6 +83,7 @@ func New(config Config) (*Server, error) {
 		reviews:     authorization.SubjectAccessReviews(),
 		certificate: &certificate{config: config, client: admission.ValidatingWebhookConfigurations()},
 		slots:       make(chan struct{}, maxReviews),
+		counts:      make(chan struct{}, maxCounts),
 	}, nil
 }
 
@@ -111,11 +118,13 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 func (s *Server) serve(response http.ResponseWriter, request *http.Request) {
+	began := time.Now()
 	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
 	defer cancel()
+	release := sync.OnceFunc(func() { <-s.slots })
 	select {
 	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
+		defer release()
 	case <-ctx.Done():
 		http.Error(response, "too many reviews at once: try again", http.StatusTooManyRequests)
 		return
@@ -126,8 +135,13 @@ func (s *Server) serve(response http.ResponseWriter, request *http.Request) {
 		return
 	}
 	answer := &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	var err error
-	switch answer.Warnings, err = s.validate(ctx, review.Request); {
+	passed, err := s.validate(ctx, review.Request)
+	release() // a slow count must not hold up the review of another policy
+	switch answer.Warnings = passed.warnings; {
+	case err == nil && passed.rule != nil:
+		counting, stop := context.WithDeadline(ctx, began.Add(requestTimeout-countMargin))
+		defer stop()
+		answer.Warnings = slices.Concat(answer.Warnings, s.impactWarnings(counting, passed))
 	case err == nil:
 	case s.config.DryRun && review.Request.Resource.Group != v1alpha1.Group:
 		cause, _, _ := strings.Cut(err.Error(), ". This ClusterRole")

@@ -1,52 +1,84 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/expiry"
 	"github.com/kube-lapse/lapse/decide/policy"
 )
 
-func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionRequest) (warnings []string, err error) {
+// admitted is a policy that has passed.
+type admitted struct {
+	warnings []string
+	// rule is nil unless the policy is one of lapse's own kinds, and is about to run.
+	rule       *decide.Rule
+	namespaces []string
+	author     *author
+}
+
+func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionRequest) (passed admitted, err error) {
 	var written, old unstructured.Unstructured
 	if err := written.UnmarshalJSON(request.Object.Raw); err != nil {
-		return nil, fmt.Errorf("the policy cannot be read: %w", err)
+		return passed, fmt.Errorf("the policy cannot be read: %w", err)
 	}
 	if request.Operation == admissionv1.Update && old.UnmarshalJSON(request.OldObject.Raw) == nil && atMostStops(old, written) {
-		return nil, nil
+		return passed, nil
 	}
 	compiled, err := policy.Compile(written.Object, nil)
 	if err != nil {
-		return nil, err
+		return passed, err
 	}
-	if compiled.Inadmissible != nil {
-		return nil, compiled.Inadmissible
+	if err := cmp.Or(checkAppliedNulls(old, written), compiled.Inadmissible); err != nil {
+		return passed, err
 	}
 	served, err := s.config.Cluster.Resources(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("the policy cannot be checked now, so try again: %w", err)
+		return passed, fmt.Errorf("the policy cannot be checked now, so try again: %w", err)
 	}
 	rule, err := compiled.Rule(served)
 	if err != nil {
-		return nil, err
+		return passed, err
 	}
-	if err := s.checkAuthor(ctx, request.UserInfo, compiled, rule); err != nil {
-		return nil, err
+	passed = admitted{warnings: rule.Notes, namespaces: compiled.Namespaces(), author: s.newAuthor(request.UserInfo)}
+	if err := passed.author.check(ctx, compiled, rule); err != nil {
+		return admitted{}, err
 	}
 	if rule.Namespace != "" && !s.config.Scope.HasNamespace(rule.Namespace) {
-		return []string{fmt.Sprintf("this lapse will not run the policy, as its --namespaces leaves out %q", rule.Namespace)}, nil
+		return admitted{warnings: []string{fmt.Sprintf("this lapse will not run the policy, as its --namespaces leaves out %q", rule.Namespace)}}, nil
 	}
-	return rule.Notes, s.checkController(ctx, rule)
+	if !rule.Kyverno && !compiled.Suspended {
+		passed.rule = rule
+	}
+	return passed, s.checkController(ctx, rule)
 }
 
-// atMostStops reports whether the spec is unchanged or only gains suspend, and no switch is turned off. Stopping a
+// checkAppliedNulls looks at the file that kubectl apply has read. kubectl drops its nulls from the object that it
+// sends, but not from its copy in an annotation.
+func checkAppliedNulls(old, written unstructured.Unstructured) error {
+	text := written.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+	var applied map[string]any
+	if written.GroupVersionKind().Group != v1alpha1.Group || text == old.GetAnnotations()[corev1.LastAppliedConfigAnnotation] {
+		return nil
+	}
+	_ = json.Unmarshal([]byte(text), &applied) // what is no JSON is not kubectl's
+	return expiry.CheckNulls(applied)
+}
+
+// atMostStops reports whether the spec is unchanged or only gains suspend or dryRun, and no switch is turned off. Stopping a
 // policy and taking off its finalizers must work even when the policy no longer passes.
 func atMostStops(old, written unstructured.Unstructured) bool {
 	if was, is := decide.ReadSwitches(old.GetAnnotations()), decide.ReadSwitches(written.GetAnnotations()); was.Suspend && !is.Suspend || was.DryRun && !is.DryRun {
@@ -54,8 +86,10 @@ func atMostStops(old, written unstructured.Unstructured) bool {
 	}
 	before, _, _ := unstructured.NestedMap(old.Object, "spec")
 	after, _, _ := unstructured.NestedMap(written.Object, "spec")
-	if suspended, _ := after["suspend"].(bool); suspended && before != nil {
-		before["suspend"] = true
+	for _, field := range []string{"suspend", "dryRun"} {
+		if on, _ := after[field].(bool); on && before != nil {
+			before[field] = true
+		}
 	}
 	return equality.Semantic.DeepEqual(before, after)
 }
@@ -75,7 +109,10 @@ func (s *Server) checkController(ctx context.Context, rule *decide.Rule) error {
 	}
 }
 
-// clusterRole returns a manifest that is ready to apply. Every name in it comes from discovery.
+// notInName is what a lookup's resource may have, and the name of a role may not.
+var notInName = regexp.MustCompile(`[^a-z0-9.-]+`)
+
+// clusterRole returns a manifest that is ready to apply.
 // A role for lapse has all four verbs, so that a later one of the same name takes none away.
 func clusterRole(rights decide.Rights, forLapse bool) string {
 	var names, rules []string
@@ -84,8 +121,12 @@ func clusterRole(rights decide.Rights, forLapse bool) string {
 		if forLapse {
 			verbs = []string{"get", "list", "watch", "delete"}
 		}
-		names = append(names, right.Resource.String())
-		rules = append(rules, fmt.Sprintf("  - {apiGroups: [%q], resources: [%s], verbs: [%s]}\n", right.Resource.Group, right.Resource.Resource, strings.Join(verbs, ", ")))
+		resource := right.Resource.Resource
+		if notInName.MatchString(resource) {
+			resource = strconv.Quote(resource)
+		}
+		names = append(names, notInName.ReplaceAllString(right.Resource.String(), "_"))
+		rules = append(rules, fmt.Sprintf("  - {apiGroups: [%q], resources: [%s], verbs: [%s]}\n", right.Resource.Group, resource, strings.Join(verbs, ", ")))
 	}
 	prefix, labels := "lapse-author", ""
 	if forLapse {
