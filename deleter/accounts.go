@@ -33,7 +33,7 @@ type Policy struct {
 // account is all that the deleter keeps for one policy, through all its generations in one term.
 type account struct {
 	term      int64
-	admitting sync.Mutex // serialises the breaker's checks; taken before writing
+	admitting sync.Mutex // serialises the breaker's checks; taken before mu, and never held over a request
 	writing   sync.Mutex // keeps status writes in the order of their contents; taken before mu
 
 	mu      sync.Mutex
@@ -50,6 +50,8 @@ type account struct {
 type accounts struct {
 	byUID atomic.Pointer[map[types.UID]*account]
 	dirty chan struct{} // some status may have changed
+	// writers are the status writes that breakers have started.
+	writers sync.WaitGroup
 }
 
 func newAccounts() *accounts {

@@ -29,6 +29,9 @@ type breaker struct {
 	admitted map[types.UID]bool // due objects that passed a check together
 	// inFlight holds the objects that have a reserved deletion in hand. status.Breaker.Reserved counts them too.
 	inFlight map[types.UID]bool
+	// unstored is the part of status.Breaker.Reserved whose write is under way, and waiting has the objects that need it.
+	unstored int64
+	waiting  map[decide.Key]bool
 	retryAt  time.Time
 }
 
@@ -47,7 +50,8 @@ func (d *Deleter) Tripped(rule *decide.Rule) (tripped bool) {
 }
 
 // admit reports whether the rule's breaker lets the object go, and settle must then follow. Otherwise the object is
-// to be judged again at the time returned.
+// to be judged again at the time returned. It never waits for the API server, so that one policy's status holds up no
+// worker.
 func (d *Deleter) admit(ctx context.Context, verdict decide.Verdict) (admitted bool, retryAt time.Time) {
 	rule, uid, account := verdict.Rule, verdict.Record.UID(), d.accounts.of(verdict.Rule)
 	if account == nil {
@@ -62,19 +66,16 @@ func (d *Deleter) admit(ctx context.Context, verdict decide.Verdict) (admitted b
 	if !open || retryAt.After(d.config.Clock.Now()) || !checked && !d.check(ctx, account, verdict) {
 		return false, retryAt
 	}
-	if err := d.reserve(ctx, account, rule); err != nil {
-		retryAt = d.config.Clock.Now().Add(reserveRetry)
-		account.with(func() { account.breaker.retryAt = retryAt })
-		return false, retryAt
+	var more int64
+	account.with(func() { admitted, more = account.takeReservation(verdict) })
+	if admitted {
+		return true, retryAt
 	}
-	account.with(func() {
-		delete(account.breaker.admitted, uid)
-		if account.breaker.inFlight == nil {
-			account.breaker.inFlight = map[types.UID]bool{}
-		}
-		account.breaker.inFlight[uid] = true
-	})
-	return true, retryAt
+	d.returnTurn(account, verdict)
+	if more > 0 {
+		d.accounts.writers.Go(func() { d.storeReservation(ctx, account) })
+	}
+	return false, d.config.Clock.Now().Add(statusTimeout + reserveRetry) // the end of the write brings it back sooner
 }
 
 func (a *account) isOpenTo(rule *decide.Rule) bool {
@@ -112,29 +113,61 @@ func (d *Deleter) check(ctx context.Context, account *account, verdict decide.Ve
 	if tripped != "" {
 		d.Warn(rule.Policy, decide.Warning{Reason: decide.LimitReached, Message: tripped})
 		d.notify(notify.Tripped, decide.Verdict{Record: rule.Policy, Rule: rule, Detail: tripped})
-		_ = d.writeStatus(ctx, account) // if that fails, the next pass writes it
+		d.accounts.writers.Go(func() { _ = d.writeStatus(ctx, account) }) // if that fails, the next pass writes it
 		d.accounts.touch()
 	}
 	return admitted
 }
 
-// reserve makes sure that the stored status accounts for one more deletion than are in flight.
-func (d *Deleter) reserve(ctx context.Context, account *account, rule *decide.Rule) error {
-	var more int64
-	account.with(func() {
-		if account.status.Breaker.Reserved <= int64(len(account.breaker.inFlight)) {
-			more = max(1, min(int64(len(account.breaker.admitted)), rule.Limits.MaxDeletes/reservationParts))
-			account.status.Breaker.Reserved += more
+// takeReservation puts the object in flight if the stored status accounts for one more deletion. Otherwise the object
+// waits for a write, which the caller must start if more is above 0.
+func (a *account) takeReservation(verdict decide.Verdict) (taken bool, more int64) {
+	b, uid := &a.breaker, verdict.Record.UID()
+	if b.inFlight == nil {
+		b.inFlight, b.waiting = map[types.UID]bool{}, map[decide.Key]bool{}
+	}
+	if a.status.Breaker.Reserved-b.unstored > int64(len(b.inFlight)) {
+		delete(b.admitted, uid)
+		b.inFlight[uid] = true
+		return true, 0
+	}
+	if b.waiting[verdict.Record.Key()] = true; b.unstored > 0 {
+		return false, 0
+	}
+	b.unstored = max(1, min(int64(len(b.admitted)), verdict.Rule.Limits.MaxDeletes/reservationParts))
+	a.status.Breaker.Reserved += b.unstored
+	return false, b.unstored
+}
+
+// storeReservation writes the status, and then has the objects that wait for it judged again.
+func (d *Deleter) storeReservation(ctx context.Context, a *account) {
+	err := d.writeStatus(ctx, a)
+	now := d.config.Clock.Now()
+	var waiting map[decide.Key]bool
+	a.with(func() {
+		if err != nil {
+			a.status.Breaker.Reserved -= a.breaker.unstored
+			a.breaker.retryAt = now.Add(reserveRetry)
+		}
+		waiting, a.breaker.waiting, a.breaker.unstored = a.breaker.waiting, map[decide.Key]bool{}, 0
+	})
+	for key := range waiting {
+		d.config.Scheduler.NoLaterThan(key, now)
+	}
+}
+
+// returnTurn gives back what an object that must wait has taken of its policy's rate, and keeps its place.
+func (d *Deleter) returnTurn(a *account, verdict decide.Verdict) {
+	if verdict.Rule.Limits.Rate == 0 {
+		return
+	}
+	now := d.config.Clock.Now()
+	a.with(func() {
+		if a.pace.bucket != nil {
+			a.pace.bucket.AllowN(now, -1)
 		}
 	})
-	if more == 0 {
-		return nil
-	}
-	err := d.writeStatus(ctx, account)
-	if err != nil {
-		account.with(func() { account.status.Breaker.Reserved -= more })
-	}
-	return err
+	d.ledger.update(verdict.Record, func(history *history) { history.turn, history.turnUnder = now, verdict.Rule })
 }
 
 // settle turns the object's reservation into a deletion, or hands it back if no DELETE was sent.

@@ -102,6 +102,7 @@ func (d *Deleter) retireSeries(before map[string]*decide.Rule, all []*account) m
 
 // review puts the counts in the account, and reports whether its status needs writing.
 func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule]decide.Standing, tallies map[*decide.Rule]*tally, reasons map[string]string) (changed bool) {
+	halt := d.config.Reader.Halt()
 	a.with(func() {
 		rule := a.policy.Rule
 		standing := standings[rule]
@@ -114,7 +115,7 @@ func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule
 		}
 		counted.fill(&a.status)
 		a.problem = cmp.Or(standing.PoliciesStale, standing.Problem)
-		ready := a.setReady(d.config.Clock.Now())
+		ready := a.setReady(d.config.Clock.Now(), halt)
 		counted.export(d.config.Metrics, a.policy, reasons[a.policy.Name], ready)
 		reasons[a.policy.Name] = ready.Reason
 		changed = !d.config.ReadOnly && !policy.SameStatus(a.policy.Record, a.status, a.written)
@@ -135,13 +136,16 @@ func (a *account) endRun(unfinished bool) {
 	a.status.NextRun, a.tick = stamp(rule.Schedule.Next(a.tick)), time.Time{}
 }
 
-func (a *account) setReady(now time.Time) metav1.Condition {
+func (a *account) setReady(now time.Time, halt decide.Veto) metav1.Condition {
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: a.status.ObservedGeneration, LastTransitionTime: *stamp(now)}
 	switch rule := a.policy.Rule; {
 	case rule == nil:
 		ready.Reason, ready.Message = string(a.policy.Reason), a.policy.Detail
 	case a.status.Breaker.Tripped != "":
 		ready.Reason, ready.Message = string(decide.LimitReached), a.status.Breaker.Tripped
+	case halt.Reason == decide.Paused:
+		// Who stopped lapse, and why, is not for everyone who may read a policy.
+		ready.Reason, ready.Message = string(decide.Paused), `lapse's emergency stop is on, so it deletes nothing until "lapse resume"`
 	case a.problem != "":
 		ready.Reason, ready.Message = string(decide.Unknown), a.problem
 	case rule.Kyverno && a.status.EvaluationError != "": // their status has no other place for it
@@ -170,8 +174,9 @@ func (d *Deleter) writeStatus(ctx context.Context, a *account) error {
 	}
 	var record *decide.Record
 	var status, written v1alpha1.PolicyStatus
+	halt := d.config.Reader.Halt()
 	a.with(func() {
-		a.setReady(d.config.Clock.Now())
+		a.setReady(d.config.Clock.Now(), halt)
 		record, status, written = a.policy.Record, *a.status.DeepCopy(), a.written
 	})
 	err := d.client.storeStatus(ctx, record, status, written)
@@ -187,6 +192,7 @@ func (d *Deleter) writeStatus(ctx context.Context, a *account) error {
 
 // flushPolicies is the last thing at a stop. It hands back what was reserved and not used.
 func (d *Deleter) flushPolicies(ctx context.Context) {
+	d.accounts.writers.Wait()
 	for _, a := range d.accounts.all() {
 		var changed bool
 		a.with(func() {

@@ -148,3 +148,26 @@ func TestALimitThatWaitsForTheListOfAnotherNamespaceLetsGoOnceThatIsRead(t *test
 	s.requireDeleted(o)
 	s.awaitCatchUp(policy)
 }
+
+func TestAStatusWriteThatHangsHoldsUpNoWorker(t *testing.T) {
+	s := policyScene(t, "configmaps")
+	isStatus := sent(http.MethodPatch, "/status")
+	release := s.throughProxy().holdUp(isStatus)
+	s.configMaps(30, asDoomed)
+	s.policy("limited", doomedConfigMaps, atOnce, "limits: {maxDeletes: 100}")
+	s.start("--workers=1")
+	// A worker that waited for the write would come to the labelled object only once lapse had given that write up.
+	s.until("a labelled object has come and gone during one write of a reservation", func() bool {
+		open := s.proxy.seen(func(r request) bool {
+			return isStatus(r) && r.ctx.Err() == nil && strings.Contains(r.body, `"reserved"`)
+		})
+		if len(open) == 0 {
+			return false
+		}
+		s.passTime(0)
+		return open[0].ctx.Err() == nil
+	})
+	assert.Len(t, s.configMapsLeft(), 30)
+	release()
+	s.until("all have gone", func() bool { return len(s.configMapsLeft()) == 0 })
+}
