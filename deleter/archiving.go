@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,6 +19,8 @@ const (
 	namespaceTimeout = 10 * time.Minute // for one with its contents
 	// expiryGap is the wait between looks for old entries, which cost one list of the days.
 	expiryGap = time.Hour
+	// haltedGap is the wait between looks at the stop, which cost no request.
+	haltedGap = time.Second
 )
 
 var errUnarchived = errors.New("cannot archive it")
@@ -65,13 +68,16 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	if err != nil {
 		return err
 	}
+	if key.Resource.IsNamespaces() {
+		if deletion.NotArchived, err = d.omissions(ctx, key.Name()); err != nil {
+			return err
+		}
+	}
 	return d.config.Archiving.Write(ctx, deletion, func(add func(map[string]any) error) error {
 		if err := add(body); err != nil || !key.Resource.IsNamespaces() {
 			return err
 		}
-		wanted := func(resource *decide.Resource) bool {
-			return d.config.Archiving.keeps(resource) && resource.String() != "events"
-		}
+		wanted := func(resource *decide.Resource) bool { return d.config.Archiving.keeps(resource) && !isEvents(resource) }
 		if err := d.config.Reader.Contents(ctx, key.Name(), wanted, add); err != nil {
 			return err
 		}
@@ -81,17 +87,46 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	})
 }
 
-// expireEntries removes old ones until ctx ends.
+func isEvents(resource *decide.Resource) bool { return resource.String() == "events" }
+
+// inventory tells what Reader.Contents leaves out.
+type inventory interface {
+	// Inventory returns the namespaced resources that lapse may not list in a namespace, and the names of the objects
+	// there of the wanted ones that it may.
+	Inventory(ctx context.Context, namespace string, wanted func(*decide.Resource) bool) (unlistable []*decide.Resource, names []string, err error)
+}
+
+// omissions returns what a Namespace's entry will lack, or nil if that cannot be told.
+func (d *Deleter) omissions(ctx context.Context, namespace string) (*archive.Omissions, error) {
+	reader, ok := d.config.Reader.(inventory)
+	if !ok {
+		return nil, nil
+	}
+	unlistable, secrets, err := reader.Inventory(ctx, namespace, func(resource *decide.Resource) bool { return !d.config.Archiving.keeps(resource) })
+	omissions := &archive.Omissions{Secrets: secrets}
+	for _, resource := range slices.DeleteFunc(unlistable, isEvents) {
+		omissions.Resources = append(omissions.Resources, resource.String())
+	}
+	return omissions, err
+}
+
+// expireEntries removes old ones until ctx ends. It waits while lapse is halted: whoever pulls the stop may need them,
+// and a clock that is ahead would take them early.
 func (d *Deleter) expireEntries(ctx context.Context) {
-	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); pause = expiryGap {
-		if d.config.Reader.Halt().Reason == decide.ClockSkew {
+	halted := func() bool { return d.config.Reader.Halt().Reason != "" }
+	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); {
+		if pause = haltedGap; halted() {
 			continue
 		}
-		removed, err := d.config.Archiving.Expire(ctx, d.config.Clock.Now().Add(-d.config.Archiving.Retention))
-		if err != nil && ctx.Err() == nil {
-			d.config.Log.Warn("cannot remove the archive's old entries: check that lapse may list and delete there", slog.String("error", err.Error()))
-		} else if removed > 0 {
+		removed, err := d.config.Archiving.Expire(ctx, d.config.Clock.Now().Add(-d.config.Archiving.Retention), halted)
+		if removed > 0 {
 			d.config.Log.Info("removed old entries from the archive", slog.Int("entries", removed))
+		}
+		if errors.Is(err, archive.ErrHalted) {
+			continue
+		}
+		if pause = expiryGap; err != nil && ctx.Err() == nil {
+			d.config.Log.Warn("cannot remove the archive's old entries: check that lapse may list and delete there", slog.String("error", err.Error()))
 		}
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/kube-lapse/lapse/decide"
 )
 
 func TestAnObjectStaysUntilTheBucketTakesIt(t *testing.T) {
@@ -119,9 +121,12 @@ const storedEntry = `{
 {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": "NAMESPACE", "name": "stored", "uid": "0e5cbf34", "resourceVersion": "7"}, "data": {"day": "DAY"}}
 `
 
+// today is fixed, so that two entries of one age are of one day even if midnight falls between them.
+var today = time.Now().UTC()
+
 func (s *scene) storeEntry(folder store, daysAgo int, text string) (path string) {
 	s.Helper()
-	day := time.Now().UTC().AddDate(0, 0, -daysAgo).Format(time.DateOnly)
+	day := today.AddDate(0, 0, -daysAgo).Format(time.DateOnly)
 	path = filepath.Join(folder.location, "deleted", day, s.namespace, "configmaps", "stored@0e5cbf34.json")
 	require.NoError(s, os.MkdirAll(filepath.Dir(path), 0o700))
 	require.NoError(s, os.WriteFile(path, []byte(strings.NewReplacer("DAY", day, "NAMESPACE", s.namespace).Replace(text)), 0o600))
@@ -131,7 +136,7 @@ func (s *scene) storeEntry(folder store, daysAgo int, text string) (path string)
 func TestOldEntriesExpireAndNothingElseDoes(t *testing.T) {
 	s := parallelScene(t, "configmaps")
 	folder := s.folderStore()
-	old, recent := s.storeEntry(folder, 9, storedEntry), s.storeEntry(folder, 6, storedEntry)
+	old, recent := s.storeEntry(folder, 9, storedEntry), s.storeEntry(folder, 5, storedEntry)
 	foreign := filepath.Join(filepath.Dir(old), "notes.json")
 	require.NoError(t, os.WriteFile(foreign, nil, 0o600))
 	heal := s.throughProxy().inject(everything, dated(-time.Hour))
@@ -141,12 +146,40 @@ func TestOldEntriesExpireAndNothingElseDoes(t *testing.T) {
 
 	heal()
 	require.NoError(t, s.lapse.Stop())
+	require.NoError(t, os.WriteFile(old, nil, 0o600)) // the first process may have caught up already
 	user := s.archiving(folder, "--archive-retention=1w")
 	s.awaitLog("removed old entries")
 	assert.NoFileExists(t, old)
 	assert.FileExists(t, foreign)
 	assert.FileExists(t, recent)
 	user.must(`lapse restore "$A" cm/stored`)
+}
+
+func TestWhileTheStopIsOnOldEntriesStayAndPoliciesSayPaused(t *testing.T) {
+	s := policyScene(t, "configmaps").withKyverno()
+	folder := s.folderStore()
+	own, old := s.ownConfigMap(s.withHome(), annotation(decide.PausedAnnotation, "true")), s.storeEntry(folder, 9, storedEntry)
+	policies := []object{s.policy("ours", doomedConfigMaps, atOnce), s.cleanupPolicy("cleanup", nightly(), cleanupDoomed), s.deletingPolicy("deleting", nightly(), deleteDoomed)}
+	awaitAll := func(reason string) {
+		for _, policy := range policies {
+			s.awaitReason(policy, reason)
+		}
+	}
+	heal := s.throughProxy().inject(func(r request) bool { return r.query.Get("fieldSelector") == "metadata.name=lapse" }, answer(http.StatusInternalServerError, ""))
+	s.archiving(folder, "--archive-retention=1w")
+	s.requireKept(s.configMap("marker", ttl("2s")), "Unknown")
+	require.FileExists(t, old, "the stop cannot be seen")
+	heal()
+	awaitAll("Paused")
+	s.requireKept(s.configMap("later", ttl("3s")), "Paused")
+	require.FileExists(t, old)
+
+	s.patch(own, released)
+	s.awaitLog("removed old entries")
+	assert.NoFileExists(t, old)
+	awaitAll("Active")
+	s.patch(own, annotation(decide.PausedAnnotation, "true"))
+	awaitAll("Paused")
 }
 
 func TestADamagedEntryIsNamedAndNoOlderOnePassesForIt(t *testing.T) {

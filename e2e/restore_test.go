@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -80,7 +83,10 @@ func TestEachKindComesBackFromAFolderAndFromABucket(t *testing.T) {
 			assert.Contains(t, user.refused(`lapse restore "$A" cm/owned -n `+preview.GetName()), "its Namespace is gone")
 
 			output = user.must(`lapse restore "$A" namespace ` + preview.GetName())
-			assert.NotRegexp(t, "pods|replicasets|endpoint|events", output, "those come back by themselves")
+			assert.NotRegexp(t, "(pods|replicasets|endpoint|events)[a-z0-9.]*/", output, "those come back by themselves")
+			assert.Contains(t, output, "without --archive-secrets: secrets/token\n")
+			assert.Regexp(t, "which lapse could not list: .*statefulsets.apps", output)
+			assert.NotRegexp(t, "could not list: .*(configmaps|secrets)", output)
 			back := s.requireSamplesBack(contents)
 			s.requireKept(s.reborn(preview), "Protected")
 			assert.True(t, metav1.IsControlledBy(s.reborn(owned), back[4]))
@@ -144,7 +150,7 @@ func TestWhatHadFinishedDoesNotRunAgainAndTakenAddressesAreGivenUp(t *testing.T)
 	job := s.succeed(s.job("migration", expired), ago(0))
 	pod := s.setStatus(s.pod("once", expired), "phase: Succeeded")
 	service := s.apply(manifest("v1", "Service", "web", "spec: {ports: [{port: 80}]}", expired))
-	claim := s.apply(manifest("v1", "PersistentVolumeClaim", "data", "spec: {volumeName: gone, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}", expired))
+	claim := s.apply(manifest("v1", "PersistentVolumeClaim", "data", "spec: {volumeName: gone, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}", expired, "finalizers: [example.com/hold]"))
 	user := s.archiving(s.folderStore())
 	s.requireDeleted(job, pod, service)
 	s.awaitAudit(claim, "deleted", "Expired")
@@ -152,11 +158,11 @@ func TestWhatHadFinishedDoesNotRunAgainAndTakenAddressesAreGivenUp(t *testing.T)
 	s.patch(claim, "finalizers: null")
 	s.apply(manifest("v1", "Service", "other", fmt.Sprintf("spec: {clusterIP: %s, ports: [{port: 80}]}", field(service, "spec", "clusterIP"))))
 
-	assert.Contains(t, user.must(`lapse restore "$A" --since 1h`), "has none of the data of the volume gone")
+	assert.Contains(t, user.must(`lapse restore "$A" --since 1h`), "it names its volume gone, which is gone")
 	assert.Equal(t, true, field(s.reborn(job), "spec", "suspend"))
 	assert.Len(t, field(s.reborn(pod), "spec", "schedulingGates"), 1)
 	assert.NotEqual(t, field(service, "spec", "clusterIP"), field(s.reborn(service), "spec", "clusterIP"))
-	assert.Nil(t, field(s.reborn(claim), "spec", "volumeName"))
+	assert.Equal(t, "gone", field(s.reborn(claim), "spec", "volumeName"))
 }
 
 func TestSecretsAreArchivedOnlyWhenAskedFor(t *testing.T) {
@@ -175,4 +181,74 @@ func TestSecretsAreArchivedOnlyWhenAskedFor(t *testing.T) {
 	user.must(`lapse restore "$A" secret/second`)
 	assert.Equal(t, second.Object["data"], s.reborn(second).Object["data"])
 	assert.Empty(t, user.must("find "+folder.location+" -type d -perm -001"), "nobody else may enter it")
+}
+
+func TestARestoredClaimNamesItsOwnVolumeUnlessThatWasProvisionedAndIsGone(t *testing.T) {
+	needs(t, "kubectl")
+	s := parallelScene(t, "persistentvolumeclaims")
+	s.grantIn(s.namespace, "create", "persistentvolumeclaims")
+	common := "storageClassName: " + s.namespace + ", accessModes: [ReadWriteOnce], "
+	volume := func(name string) object {
+		return s.apply(manifest("v1", "PersistentVolume", s.namespace+"-"+name,
+			"spec: {"+common+"capacity: {storage: 1Gi}, persistentVolumeReclaimPolicy: Retain, hostPath: {path: /none}}"))
+	}
+	claim := func(name string) object {
+		return s.apply(manifest("v1", "PersistentVolumeClaim", name, "spec: {"+common+"resources: {requests: {storage: 1Gi}}, volumeName: "+s.namespace+"-"+name+"}",
+			annotation("volume.kubernetes.io/storage-provisioner", "example.com/disks")))
+	}
+	awaitPhase := func(o object, phase string) {
+		s.until(o.GetName()+" is "+phase, func() bool { return field(s.current(o), "status", "phase") == phase })
+	}
+	disk, orders, scratch, unseen := volume("orders"), claim("orders"), claim("scratch"), claim("unseen")
+	awaitPhase(orders, "Bound")
+	folder := s.folderStore()
+	user := s.archiving(folder)
+	for _, o := range []object{orders, scratch, unseen} {
+		s.patch(o, expired)
+	}
+	s.requireDeleted(orders, scratch, unseen)
+	awaitPhase(disk, "Released")
+	spare := volume("spare")
+	awaitPhase(spare, "Available")
+
+	output := user.must(`lapse restore "$A" pvc/orders`)
+	orders = s.reborn(orders)
+	require.Equal(t, disk.GetName(), field(orders, "spec", "volumeName"))
+	user.must(regexp.MustCompile(`kubectl patch .*`).FindString(output))
+	awaitPhase(orders, "Bound")
+	assert.Nil(t, field(s.current(spare), "spec", "claimRef"))
+	s.remove(spare)
+
+	assert.Contains(t, user.must(`lapse restore "$A" pvc/scratch`), "is gone, so it gets a new one")
+	assert.Nil(t, field(s.reborn(scratch), "spec", "volumeName"))
+	// A volume that cannot be read is not known to be gone.
+	assert.Contains(t, s.terminalAs(s.credentials).must("lapse restore pvc/unseen --archive "+folder.location), "which cannot be read")
+	assert.NotNil(t, field(s.reborn(unseen), "spec", "volumeName"))
+}
+
+// restoreStored restores an entry in the first released format, and returns the output.
+func (s *scene) restoreStored(resource, document string) string {
+	s.Helper()
+	folder := s.folderStore()
+	header, _, _ := strings.Cut(storedEntry, "}")
+	s.storeEntry(folder, 0, strings.Replace(header, "configmaps", resource, 1)+"}"+document)
+	return s.terminal().must("lapse restore --since 1w --archive " + folder.location)
+}
+
+func TestARestoredVolumeWaitsForItsClaimAndIsNotReclaimed(t *testing.T) {
+	s := parallelScene(t)
+	s.restoreStored("persistentvolumes", `{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "NAMESPACE"}, "spec": {"accessModes": ["ReadWriteOnce"],
+		"capacity": {"storage": "1Gi"}, "csi": {"driver": "example.com", "volumeHandle": "none"}, "persistentVolumeReclaimPolicy": "Delete",
+		"claimRef": {"namespace": "NAMESPACE", "name": "data", "uid": "old"}}}`)
+	volume, err := cluster.Clientset.CoreV1().PersistentVolumes().Get(t.Context(), s.namespace, metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, &corev1.ObjectReference{Namespace: s.namespace, Name: "data"}, volume.Spec.ClaimRef)
+	require.NoError(t, cluster.Client.Delete(t.Context(), volume))
+}
+
+func TestAnEntryThatDoesNotSayWhatItsNamespaceLacksIsRestoredWithANote(t *testing.T) {
+	s := parallelScene(t)
+	output := s.restoreStored("namespaces", `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "NAMESPACE-old"}}`)
+	assert.Contains(t, output, "namespaces/"+s.namespace+"-old restored\n")
+	assert.Contains(t, output, "does not say what it lacks")
 }

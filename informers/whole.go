@@ -25,7 +25,7 @@ func (c *Cluster) Contents(ctx context.Context, namespace string, wanted func(*d
 	defer stop(nil)
 	current := c.layout.Load()
 	for _, resource := range current.catalog.expirableResources() {
-		if !resource.Namespaced || !wanted(resource) || !current.grantFor(decide.Key{Resource: resource, Path: namespace + "/"}).verbs.has(verbList) {
+		if !resource.Namespaced || !wanted(resource) || !current.mayListIn(resource, namespace) {
 			continue
 		}
 		_, err := c.source(area{resource, namespace}, true).list(ctx, "", func(page []item) {
@@ -43,4 +43,31 @@ func (c *Cluster) Contents(ctx context.Context, namespace string, wanted func(*d
 		}
 	}
 	return nil
+}
+
+// Inventory returns the namespaced resources that lapse may not list in a namespace, and the names of the objects there
+// of the wanted ones that it may. It reads only their metadata.
+func (c *Cluster) Inventory(ctx context.Context, namespace string, wanted func(*decide.Resource) bool) (unlistable []*decide.Resource, names []string, err error) {
+	current := c.layout.Load()
+	for _, resource := range current.catalog.expirableResources() {
+		switch {
+		case !resource.Namespaced:
+		case !current.mayListIn(resource, namespace):
+			unlistable = append(unlistable, resource)
+		case wanted(resource):
+			if _, err := c.source(area{resource, namespace}, false).list(ctx, "", func(page []item) {
+				for _, read := range page {
+					names = append(names, read.meta.Name)
+				}
+			}); err != nil {
+				return nil, nil, fmt.Errorf("cannot list %s: %v", area{resource, namespace}, err) //nolint:errorlint // as in Contents
+			}
+		}
+	}
+	return unlistable, names, nil
+}
+
+func (l *layout) mayListIn(resource *decide.Resource, namespace string) bool {
+	grant := l.grantFor(decide.Key{Resource: resource, Path: namespace + "/"})
+	return grant != nil && grant.verbs.has(verbList)
 }

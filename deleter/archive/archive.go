@@ -31,6 +31,9 @@ const (
 // ErrGone is that of an entry which has expired since it was found.
 var ErrGone = errors.New("the entry is gone")
 
+// ErrHalted is that of an Expire that was told to stop.
+var ErrHalted = errors.New("the removal of old entries was halted")
+
 // Deletion is the first document of an entry. It has the fields of the audit line.
 type Deletion struct {
 	APIVersion string    `json:"apiVersion"`
@@ -47,6 +50,16 @@ type Deletion struct {
 	Deadline   time.Time `json:"deadline"`
 	// Omitted is set if no object follows, as for a Secret.
 	Omitted bool `json:"omitted,omitempty"`
+	// NotArchived is set for a Namespace, unless the entry is from a release that did not record it.
+	NotArchived *Omissions `json:"notArchived,omitempty"`
+}
+
+// Omissions is what went with a Namespace, and is not in its entry.
+type Omissions struct {
+	// Secrets are the names of its Secrets, unless they were archived or could not be listed.
+	Secrets []string `json:"secrets,omitempty"`
+	// Resources are those that lapse could not list there. They may have had no objects.
+	Resources []string `json:"resources,omitempty"`
 }
 
 // Archive is safe for concurrent use.

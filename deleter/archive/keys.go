@@ -104,7 +104,8 @@ func (a *Archive) list(ctx context.Context, prefix, delimiter string) (keys []st
 }
 
 // Expire removes the entries of the days that ended before the time, and nothing that lapse did not write.
-func (a *Archive) Expire(ctx context.Context, before time.Time) (removed int, err error) {
+// It asks halted before each.
+func (a *Archive) Expire(ctx context.Context, before time.Time, halted func() bool) (removed int, err error) {
 	days, err := a.days(ctx, func(day time.Time) bool { return !day.AddDate(0, 0, 1).After(before) })
 	for _, day := range days {
 		keys, err := a.list(ctx, day, "")
@@ -112,6 +113,9 @@ func (a *Archive) Expire(ctx context.Context, before time.Time) (removed int, er
 			return removed, err
 		}
 		for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !ownKey.MatchString(key) }) {
+			if halted() {
+				return removed, ErrHalted
+			}
 			if err := a.bucket.Delete(ctx, key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
 				return removed, err
 			}

@@ -198,9 +198,10 @@ func (c *restoreCommand) restore(entries []restore.Entry) error {
 		return err
 	}
 	var results []restore.Result
+	var notes []string
 	counts := map[restore.Outcome]int{}
 	restore.Restore(c.Context(), restore.Config{Client: client, Mapper: mapper, Report: func(result restore.Result) {
-		results = append(results, result)
+		results, notes = append(results, result), append(notes, result.Gaps()...)
 		if counts[result.Outcome]++; c.format.forPeople() {
 			line := fmt.Sprintf("%s/%s %s", result.Resource, result.Name, result.Outcome)
 			if c.kube.allNamespaces && result.Namespace != "" {
@@ -212,8 +213,9 @@ func (c *restoreCommand) restore(entries []restore.Entry) error {
 	if !c.format.forPeople() {
 		err = printList(c.OutOrStdout(), c.format, tally{len(results)}, slices.Values(results))
 	} else if counts[restore.Restored] > 0 {
-		printNotes(c.Command, []string{`what came back is protected, or is in a Namespace that is: "lapse unprotect" lets it expire again`})
+		notes = append(notes, `what came back is protected, or is in a Namespace that is: "lapse unprotect" lets it expire again`)
 	}
+	printNotes(c.Command, notes)
 	if left := counts[restore.Failed] + counts[restore.Exists]; left > 0 {
 		return fmt.Errorf("%s not restored", counted(left, "object was", "objects were"))
 	}

@@ -120,6 +120,7 @@ func (q Query) read(ctx context.Context, store *archive.Archive, key string) (en
 		return entry, err == nil && !within && q.Selector == nil, err
 	}
 	if within {
+		entry.NotArchived = nil
 		entry.With, entry.Resource, entry.Namespace, entry.Name, entry.UID = entry.Name, q.Resource.String(), entry.Name, q.Name, entry.Objects[0].GetUID()
 	}
 	return entry, q.Selector == nil || q.Selector.Matches(labels.Set(entry.Objects[0].GetLabels())), nil

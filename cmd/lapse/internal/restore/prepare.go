@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func comesBackByItself(object *unstructured.Unstructured) bool {
 }
 
 // prepare takes out what belonged to the object's last life, and says where it then differs in a way that matters.
-func prepare(object *unstructured.Unstructured) (note string) {
+func (r *restorer) prepare(ctx context.Context, object *unstructured.Unstructured) (note string) {
 	for _, field := range []string{
 		"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields", "selfLink",
 		"finalizers", // their controllers put them back, and one that is gone would never take its own off
@@ -48,11 +49,9 @@ func prepare(object *unstructured.Unstructured) (note string) {
 	case "Pod":
 		return preparePod(object)
 	case "PersistentVolumeClaim":
-		volume, _, _ := unstructured.NestedString(object.Object, "spec", "volumeName")
-		unstructured.RemoveNestedField(object.Object, "spec", "volumeName")
-		if dropAnnotations(object, "pv.kubernetes.io/", "volume.kubernetes.io/", "volume.beta.kubernetes.io/storage-provisioner"); volume != "" {
-			return "it is unbound, and has none of the data of the volume " + volume
-		}
+		return r.prepareClaim(ctx, object)
+	case "PersistentVolume":
+		prepareVolume(object)
 	case "Secret":
 		if object.Object["type"] == string(corev1.SecretTypeServiceAccountToken) {
 			delete(object.Object, "data")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -17,6 +18,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/archive"
 )
 
 // Outcome is what became of an object.
@@ -37,6 +39,26 @@ type Result struct {
 	Name      string  `json:"name"`
 	Outcome   Outcome `json:"outcome"`
 	Detail    string  `json:"detail,omitempty"`
+	// NotArchived is what went with a Namespace and cannot come back, if its entry says so.
+	NotArchived *archive.Omissions `json:"notArchived,omitempty"`
+}
+
+// Gaps says what the entry of a Namespace lacks.
+func (r Result) Gaps() (gaps []string) {
+	if r.Resource != namespaces {
+		return nil
+	}
+	subject := "the archive of the Namespace " + r.Name
+	if r.NotArchived == nil {
+		return []string{subject + " does not say what it lacks: that is its Secrets, unless lapse ran with --archive-secrets, and all that lapse could not list"}
+	}
+	if secrets := r.NotArchived.Secrets; len(secrets) > 0 {
+		gaps = append(gaps, subject+" lacks these, as lapse ran without --archive-secrets: secrets/"+strings.Join(secrets, ", secrets/"))
+	}
+	if resources := r.NotArchived.Resources; len(resources) > 0 {
+		gaps = append(gaps, subject+" lacks any objects of these resources, which lapse could not list: "+strings.Join(resources, ", "))
+	}
+	return gaps
 }
 
 // Config is what Restore needs.
@@ -49,8 +71,9 @@ type Config struct {
 // piece is an object on its way back.
 type piece struct {
 	*unstructured.Unstructured
-	asked   bool // as opposed to one of a Namespace's contents
-	started bool
+	asked       bool // as opposed to one of a Namespace's contents
+	started     bool
+	notArchived *archive.Omissions
 }
 
 type restorer struct {
@@ -72,12 +95,14 @@ func Restore(ctx context.Context, config Config, entries []Entry) {
 			continue
 		}
 		if seen[entry.String()] = true; entry.Omitted {
-			r.Report(Result{entry.Resource, entry.Namespace, entry.Name, Failed, "only its deletion was recorded, as lapse ran without --archive-secrets"})
+			r.Report(Result{Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, Outcome: Failed, Detail: "only its deletion was recorded, as lapse ran without --archive-secrets"})
 		}
 		for i, object := range entry.Objects {
 			if name := path.Join(kindOf(object), object.GetNamespace(), object.GetName()); !taken[name] && (i == 0 || !comesBackByItself(object)) {
 				taken[name], r.byUID[object.GetUID()] = true, &piece{Unstructured: object, asked: i == 0}
-				pieces = append(pieces, r.byUID[object.GetUID()])
+				if pieces = append(pieces, r.byUID[object.GetUID()]); i == 0 {
+					r.byUID[object.GetUID()].notArchived = entry.NotArchived
+				}
 			}
 		}
 	}
@@ -91,7 +116,7 @@ func Restore(ctx context.Context, config Config, entries []Entry) {
 func rank(p *piece) int {
 	first := []string{
 		"Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "ServiceAccount", "LimitRange", "NetworkPolicy.networking.k8s.io",
-		"Secret", "ConfigMap", "PersistentVolumeClaim", "Role.rbac.authorization.k8s.io", "RoleBinding.rbac.authorization.k8s.io", "Service",
+		"Secret", "ConfigMap", "PersistentVolume", "PersistentVolumeClaim", "Role.rbac.authorization.k8s.io", "RoleBinding.rbac.authorization.k8s.io", "Service",
 	}
 	switch kind := kindOf(p.Unstructured); {
 	case slices.Contains(first, kind):
@@ -114,7 +139,7 @@ func (r *restorer) restore(ctx context.Context, p *piece) {
 			r.restore(ctx, first)
 		}
 	}
-	result := Result{Resource: kindOf(p.Unstructured), Namespace: p.GetNamespace(), Name: p.GetName(), Outcome: Restored}
+	result := Result{Resource: kindOf(p.Unstructured), Namespace: p.GetNamespace(), Name: p.GetName(), Outcome: Restored, NotArchived: p.notArchived}
 	client, resource, err := r.clientFor(p.GroupVersionKind(), p.GetNamespace())
 	if err == nil {
 		result.Resource = resource.String()
@@ -157,7 +182,7 @@ func (r *restorer) clientFor(kind schema.GroupVersionKind, namespace string) (dy
 
 func (r *restorer) create(ctx context.Context, client dynamic.ResourceInterface, p *piece) (note string, err error) {
 	object := p.DeepCopy()
-	note = prepare(object)
+	note = r.prepare(ctx, object)
 	object.SetOwnerReferences(r.livingOwners(ctx, p))
 	if !r.covered[p.GetNamespace()] {
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{decide.ProtectLabel: "true"}))
