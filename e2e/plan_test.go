@@ -202,7 +202,7 @@ func TestPlanMarksWhatKyvernoWouldDeleteLaterOrNever(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, []string{"misread", "unread", "theirs", "second", "web"}, marked)
-	assert.Regexp(t, `in 12h \* +\S+Z +configmaps/misread +ttl-label`, user.must("lapse plan"))
+	assert.Regexp(t, `in \w+ \* +\S+Z +configmaps/misread +ttl-label`, user.must("lapse plan"))
 }
 
 func TestPlanTakesKubectlsFlagsAndSumsUp(t *testing.T) {

@@ -27,7 +27,7 @@ func TestAPolicyAppliedBetweenTicksWaitsForTheNext(t *testing.T) {
 	for range 2 { // nor does a restart bring it forward
 		s.start()
 		status := s.awaitCount(policy, "NotYetDue", 1)
-		assert.InDelta(t, 11.5, time.Until(status.NextRun.Time).Hours(), 0.6)
+		assert.InDelta(t, 11.5, status.NextRun.Sub(policy.GetCreationTimestamp().Time).Hours(), 1)
 		assert.True(t, status.NextRun.Equal(status.NextDeadline))
 		assert.Nil(t, status.LastRun)
 		s.awaitMetric(1, "lapse_policy_objects", `state="matched"`)

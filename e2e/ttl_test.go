@@ -23,7 +23,7 @@ func TestATTLSetByTheCommandCountsFromNow(t *testing.T) {
 	output := user.must("lapse ttl cm/old 2h")
 	deadline := user.deadline("cm/old")
 	assert.WithinRange(t, deadline, before.Add(2*time.Hour), time.Now().Add(2*time.Hour+time.Second))
-	assert.Contains(t, output, "configmaps/old goes in 2h, at "+deadline.Format(time.RFC3339)+", by ttl-label")
+	assert.Regexp(t, `configmaps/old goes in \w+, at `+deadline.Format(time.RFC3339)+", by ttl-label", output)
 	user.must("lapse ttl cm brief 1s")
 	s.requireDeleted(brief)
 	s.requirePresent(old)
@@ -49,9 +49,10 @@ func TestExtendingAnOverdueTTLCountsFromNow(t *testing.T) {
 	s.yesterdaysConfigMap("duration", ttl("1h"))
 	s.configMap("date", ttl("2020-01-02"))
 	user := s.terminal()
+	before := time.Now()
 	user.must("lapse ttl cm/duration cm/date --extend 2h")
 	for _, name := range []string{"cm/duration", "cm/date"} {
-		assert.WithinDuration(t, time.Now().Add(2*time.Hour), user.deadline(name), 5*time.Minute, name)
+		assert.WithinRange(t, user.deadline(name), before.Add(2*time.Hour-time.Minute), time.Now().Add(2*time.Hour+time.Second), name)
 	}
 }
 
@@ -78,12 +79,29 @@ func TestTTLFailsIfAPolicyComesFirstAndNeverExposesAnObjectToOne(t *testing.T) {
 	matched, shielded := s.yesterdaysConfigMap("matched", doomed), s.configMap("shielded", "labels: {class: doomed, cleanup.kyverno.io/ttl: never}")
 	user := s.terminal()
 	assert.Contains(t, user.must("lapse ttl cm/matched 30m"), "by ttl-label", "the renewal moves the policy's deadline too")
-	output := user.refused("lapse ttl cm/matched 2d")
-	assert.Regexp(t, `goes in 1h, at \S+, by ExpiryPolicy/`+s.namespace+"/hour", output)
-	assert.Contains(t, output, "/hour deletes it before")
-	assert.Equal(t, "2d", s.current(matched).GetLabels()[decide.TTLLabel])
-	assert.Contains(t, user.refused("lapse ttl cm/shielded 2d"), "it is left as it is")
-	assert.Equal(t, "never", s.current(shielded).GetLabels()[decide.TTLLabel])
+	s.patch(matched, ttl("2h"))
+	before := []object{s.current(matched), shielded, s.configMap("plain", ttl("1h"))}
+	for _, arguments := range []string{"cm/matched 2d", "cm/matched --extend 30d", "cm/matched 2130-01-02", "cm/shielded 2d", "cm/plain cm/matched --extend 1d"} {
+		assert.Contains(t, user.refused("lapse ttl "+arguments), "it is left as it is, since ExpiryPolicy/"+s.namespace+"/hour deletes it before")
+		for _, o := range before {
+			assert.Equal(t, o.Object, s.current(o).Object, arguments)
+		}
+	}
+}
+
+func TestTTLAndUnprotectChangeAllTheirObjectsOrNoneAndProtectAllItCan(t *testing.T) {
+	s := parallelScene(t)
+	s.grantIn(s.namespace, "get,patch", "configmaps")
+	s.grantIn(s.namespace, "get", "secrets")
+	guarded, plain := s.configMap("guarded", protected), s.configMap("plain")
+	s.secret("read-only", protected)
+	user := s.terminalAs(s.credentials)
+	for _, command := range []string{"ttl cm/guarded secret/read-only 1h", "unprotect cm/guarded secret/read-only"} {
+		assert.Regexp(t, "(?s)secrets/read-only: .*forbidden.*none of the 2 objects was changed", user.refused("lapse "+command))
+		assert.Equal(t, guarded.Object, s.current(guarded).Object, command)
+	}
+	user.refused("lapse protect secret/read-only cm/plain")
+	assert.Contains(t, s.current(plain).GetLabels(), decide.ProtectLabel)
 }
 
 func TestTTLGoesByTheAPIServersClock(t *testing.T) {

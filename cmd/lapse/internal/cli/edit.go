@@ -54,6 +54,8 @@ type editor struct {
 	*cobra.Command
 	kube   *kube
 	dryRun string
+	// rehearsing makes each write a dry run that prints nothing.
+	rehearsing bool
 
 	controller *preview.Controller
 	previews   map[string]*preview.Preview // by namespace
@@ -68,7 +70,7 @@ func newEditor(command *cobra.Command) *editor {
 	return e
 }
 
-// each goes on after an object's failure, and tries again if the object has changed meanwhile.
+// each changes the objects. Several are first tried as dry runs, so that a command that fails changes nothing.
 func (e *editor) each(args []string, change func(target) error) error {
 	if !slices.Contains([]string{"none", "false", "true", "client", "server"}, e.dryRun) {
 		return fmt.Errorf("--dry-run is %q: write --dry-run, or leave it out", e.dryRun)
@@ -77,6 +79,29 @@ func (e *editor) each(args []string, change func(target) error) error {
 	if err != nil {
 		return err
 	}
+	var failure error
+	// One protection that fails is no reason to leave the other objects without.
+	if len(infos) > 1 && !e.isDryRun() && e.Name() != "protect" {
+		e.rehearsing = true
+		if failure = changeAll(infos, change); failure != nil {
+			failure = fmt.Errorf("%w\nnone of the %d objects was changed", failure, len(infos))
+		}
+		e.rehearsing = false
+	}
+	if failure == nil {
+		failure = changeAll(infos, change)
+	}
+	for _, taken := range e.previews {
+		e.notes = append(e.notes, taken.Notes()...)
+	}
+	printNotes(e.Command, e.notes)
+	return failure
+}
+
+func (e *editor) isDryRun() bool { return e.dryRun != "none" && e.dryRun != "false" }
+
+// changeAll goes on after an object's failure, and tries again if the object has changed meanwhile.
+func changeAll(infos []*resource.Info, change func(target) error) error {
 	var failures []error
 	for _, info := range infos {
 		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
@@ -89,10 +114,6 @@ func (e *editor) each(args []string, change func(target) error) error {
 			failures = append(failures, fmt.Errorf("%s: %w", target{info: info}, err))
 		}
 	}
-	for _, taken := range e.previews {
-		e.notes = append(e.notes, taken.Notes()...)
-	}
-	printNotes(e.Command, e.notes)
 	return errors.Join(failures...)
 }
 
@@ -138,9 +159,9 @@ func (e *editor) write(t target, change edit, outcome string) error {
 	if err != nil {
 		return err
 	}
-	dry := e.dryRun != "none" && e.dryRun != "false"
+	dry := e.isDryRun() || e.rehearsing
 	if _, err := resource.NewHelper(t.info.Client, t.info.Mapping).DryRun(dry).WithFieldManager("lapse-cli").
-		Patch(t.info.Namespace, t.info.Name, types.MergePatchType, patch, nil); err != nil {
+		Patch(t.info.Namespace, t.info.Name, types.MergePatchType, patch, nil); err != nil || e.rehearsing {
 		return err
 	}
 	if dry {

@@ -33,7 +33,8 @@ func newTTLCommand() *cobra.Command {
 		Use:   "ttl KIND/NAME... (DURATION | DATE | never | --extend DURATION | --remove)",
 		Short: "Set, extend or remove the TTL of objects",
 		Long: `Set, extend or remove the TTL of objects, and print the deadline that is then in force.
-A duration counts from now. The command fails if a policy deletes the object sooner.`,
+A duration counts from now. The command fails if a policy deletes an object sooner,
+and then changes none of them.`,
 		Example: `  lapse ttl deploy/web 2h
   lapse ttl namespace/pr-41 2030-01-02T18:00:00+01:00
   lapse ttl pods -l app=debug --extend 1d`,
@@ -83,14 +84,11 @@ func (c *ttlCommand) grant(t target, wanted wish) error {
 	if err != nil {
 		return err
 	}
-	overruled := verdict.Deletes && verdict.Deadline.Before(wanted.deadline)
-	if span, _ := decide.ParseDuration(t.GetLabels()[decide.TTLLabel]); overruled && span == decide.Forever {
-		return fmt.Errorf("it is left as it is, since only its TTL of never keeps %s from deleting it at %s", verdict.Rule, stamp(verdict.Deadline))
+	if verdict.Deletes && verdict.Deadline.Before(wanted.deadline) {
+		return fmt.Errorf(`it is left as it is, since %s deletes it before %s even with that TTL, at %s: exclude it there, or keep it with "lapse protect"`,
+			verdict.Rule, stamp(wanted.deadline), stamp(verdict.Deadline))
 	}
-	if err := c.write(t, wanted.edit, inForce(verdict, c.kube.now())); err != nil || !overruled {
-		return err
-	}
-	return fmt.Errorf(`%s deletes it before %s: exclude it there, or keep it with "lapse protect"`, verdict.Rule, stamp(wanted.deadline))
+	return c.write(t, wanted.edit, inForce(verdict, c.kube.now()))
 }
 
 // labelValue also takes an RFC 3339 time, which a label cannot hold.
