@@ -26,7 +26,7 @@ func TestAPolicysRateHoldsUpNoWorkerAndNoOtherRule(t *testing.T) {
 	last := s.configMap("last", doomed)
 	began := time.Now()
 	s.start("--workers=1")
-	s.awaitMetric(2, "lapse_policy_ready")
+	s.until("the slowest policy's turns are taken for the next half minute", func() bool { return s.metric("lapse_heap_depth") > count+30 })
 	both := s.secret("also-labelled", ttl("2s"))
 	s.requireDeleted(both, last)
 	assert.Equal(t, "ttl-label", s.auditOf(both)[0].Rule)
