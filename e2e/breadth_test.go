@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -130,11 +131,14 @@ func TestTheWebhookCountsWhatGoesAtOnceAndChecksAllThatAPolicyReads(t *testing.T
 	s.grant("create", "expirypolicies.lapse.dev", "cleanuppolicies.kyverno.io", "clustercleanuppolicies.kyverno.io", "namespaceddeletingpolicies.policies.kyverno.io")
 	s.grantIn(s.namespace, "delete", "configmaps")
 	s.removeAllAtEnd(s.applyFiles("../deploy/chart/presets/configmaps.yaml")...)
-	s.configMaps(3, asDoomed)
+	s.configMaps(2, asDoomed)
+	s.patch(s.yesterdaysConfigMap("old"), doomed)
+	labelled := time.Now()
 	s.configMap("protected", `labels: {class: doomed, lapse.dev/protect: "true"}`)
 	s.configMap("kept-by-helm", doomed, annotation("helm.sh/resource-policy", "keep"))
 	s.configMap("precious", protected, ownedBy(s.configMap("owner", doomed)))
 	s.configMap("elsewhere", doomed, "namespace: "+other)
+	s.until("the label is older than any policy", func() bool { return time.Since(labelled) > 2*time.Second })
 	tenant, tenantHeard := s.listeningClient(s.credentials)
 	admin, heard := s.listeningClient(cluster.Admin())
 	s.startInstalled()
@@ -149,7 +153,8 @@ func TestTheWebhookCountsWhatGoesAtOnceAndChecksAllThatAPolicyReads(t *testing.T
 		{"ExpiryPolicy", atOnce + ", dryRun: true", "would delete 3 objects at once, if it were not a dry run"},
 		{"ExpiryPolicy", atOnce + ", limits: {maxDeletes: 2}", "would delete 3 objects at once, which passes its limit of 2"},
 		{"ExpiryPolicy", atOnce + ", suspend: true", "^$"},
-		{"ExpiryPolicy", "expire: {after: 1d}", "^$"},
+		{"ExpiryPolicy", "expire: {after: 12h}", "deletes 1 object at once"},
+		{"ExpiryPolicy", "expire: {after: 2d}", "^$"},
 	} {
 		require.NoError(t, s.tryPolicy(admin, test.kind, doomedConfigMaps, test.fields))
 		assert.Regexp(t, test.want, heard.take(), test.fields)

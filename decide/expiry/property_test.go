@@ -76,12 +76,13 @@ func (w *world) Namespace(name string) *decide.Record {
 	return w.guards.Record(served[3], w.namespaces[name])
 }
 
-func (w *world) Facts(record *decide.Record) decide.Facts {
+func (w *world) Facts(record *decide.Record, _ metav1.DeletionPropagation) decide.Facts {
 	facts := w.facts
 	facts.Namespace = w.Namespace(record.Key().Namespace())
 	return facts
 }
 
+func (w *world) Inherited(*decide.Record) decide.Veto          { return decide.Veto{} }
 func (w *world) InForce(*decide.Rule) bool                     { return true }
 func (w *world) Filtered(*decide.Rule, decide.Key) decide.Veto { return decide.Veto{} }
 

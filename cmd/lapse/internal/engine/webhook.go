@@ -25,7 +25,7 @@ func (e *Engine) countImpact(ctx context.Context, rule *decide.Rule) (webhook.Im
 		impact.Tick = at
 	}
 	draft := *rule
-	draft.Policy, draft.DryRun = &decide.Record{}, false // a rule without a policy would pass for the label's
+	draft.DryRun = false
 	decider := decide.Decider{Guards: &e.config.Guards, Lookup: inForce{e.cluster}, Breakers: inForce{}}
 	err := e.cluster.EachMatch(ctx, &draft, func(record *decide.Record) {
 		if record = record.OnSchedule(nil, now, func(*decide.Rule) time.Time { return now }); rule.Scans {

@@ -13,6 +13,7 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -61,7 +62,8 @@ func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionReq
 		return admitted{warnings: []string{fmt.Sprintf("this lapse will not run the policy, as its --namespaces leaves out %q", rule.Namespace)}}, nil
 	}
 	if !rule.Kyverno && !compiled.Suspended {
-		passed.rule = rule
+		// A change to an object restarts its duration only under a policy that is older than the change.
+		passed.rule, rule.Policy = rule, decide.PolicyRecord(&decide.Resource{}, &metav1.ObjectMeta{UID: written.GetUID(), CreationTimestamp: written.GetCreationTimestamp()}, nil)
 	}
 	return passed, s.checkController(ctx, rule)
 }
