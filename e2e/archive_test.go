@@ -48,14 +48,19 @@ func TestAFullDiskLosesNothing(t *testing.T) {
 	assert.Equal(t, text, field(s.reborn(o), "data", "text"))
 }
 
+// archiveLists leaves out the guards' lists, which read only metadata.
+func archiveLists(namespace object, resource string) filter {
+	return func(r request) bool {
+		return sent(http.MethodGet, namespace.GetName()+"/"+resource)(r) && !strings.Contains(r.accept, "PartialObjectMetadata")
+	}
+}
+
 func TestAKillInMidWriteLosesNothing(t *testing.T) {
 	s := parallelScene(t, "namespaces")
 	s.grant(reading, "configmaps", "services")
 	proxy, preview, folder := s.throughProxy(), s.otherNamespace(expired), s.folderStore()
 	contents := []object{s.withData("first", "text: "+strings.Repeat("x", 100_000), in(preview)), s.apply(manifest("v1", "Service", "last", "spec: {clusterIP: None}", in(preview)))}
-	listsServices := func(r request) bool {
-		return sent(http.MethodGet, preview.GetName()+"/services")(r) && r.query.Get("labelSelector") == ""
-	}
+	listsServices := archiveLists(preview, "services")
 	heal := proxy.inject(listsServices, hang)
 	user := s.archiving(folder)
 	s.awaitRequests(1, listsServices)
@@ -77,9 +82,7 @@ func TestANamespaceStaysIfItsContentsCannotBeRead(t *testing.T) {
 	s := parallelScene(t, "namespaces")
 	s.grant(reading, "configmaps")
 	preview := s.otherNamespace(expired)
-	s.throughProxy().inject(func(r request) bool {
-		return sent(http.MethodGet, preview.GetName()+"/configmaps")(r) && r.query.Get("labelSelector") == ""
-	}, answer(http.StatusNotFound, ""))
+	s.throughProxy().inject(archiveLists(preview, "configmaps"), answer(http.StatusNotFound, ""))
 	s.archiving(s.folderStore())
 	s.awaitAudit(preview, "failed", "ArchiveFailed")
 	s.requirePresent(preview)

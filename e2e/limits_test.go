@@ -26,7 +26,7 @@ func TestAPolicysRateHoldsUpNoWorkerAndNoOtherRule(t *testing.T) {
 	last := s.configMap("last", doomed)
 	began := time.Now()
 	s.start("--workers=1")
-	s.until("the slowest policy's turns are taken for the next half minute", func() bool { return s.metric("lapse_heap_depth") > count+30 })
+	s.until("the slowest policy's objects are taking turns", func() bool { return s.metric("lapse_objects_deleted_total", `resource="secrets"`) >= 3 })
 	both := s.secret("also-labelled", ttl("2s"))
 	s.requireDeleted(both, last)
 	assert.Equal(t, "ttl-label", s.auditOf(both)[0].Rule)

@@ -140,6 +140,9 @@ func TestANamespacedPolicyReachesNothingOutsideItsNamespace(t *testing.T) {
 	s.passTime(2)
 	s.requirePresent(outside, other)
 	for _, read := range proxy.seen(readsOf("configmaps")) {
+		if read.query.Get("fieldSelector") == "metadata.name=lapse" { // the search for an install
+			continue
+		}
 		assert.True(t, strings.Contains(read.accept, "PartialObjectMetadata") || strings.Contains(read.path, s.namespace), "bodies were read from %s", read.path)
 	}
 }
@@ -192,7 +195,7 @@ func TestAPolicyThatMatchesEverythingSparesProtectedNamespacesAndLapseItself(t *
 	proxy.inject(func(r request) bool {
 		return r.verb == http.MethodDelete && !strings.Contains(r.path, "lapse") && !strings.HasSuffix(r.path, "/everything")
 	}, answer(http.StatusOK, ""))
-	s.start("--protect-resources=nodes")
+	s.start("--protect-resources=nodes", "--standalone")
 	s.clusterPolicy("everything", "match: {all: true, resources: ["+strings.Join(resources, ",")+"]}", atOnce, `allowedOwners: ["*"]`)
 
 	s.requireDeleted(victim)
@@ -267,8 +270,11 @@ func TestAfterAConflictThePolicyReadsTheBodyAgain(t *testing.T) {
 	release := proxy.holdUp(sent(http.MethodDelete, ""))
 	s.start()
 	s.awaitRequests(2, sent(http.MethodDelete, ""))
-	proxy.inject(readsOf("configmaps"), hang)
-	proxy.cut(readsOf("configmaps"))
+	policysWatch := func(r request) bool {
+		return readsOf("configmaps")(r) && r.query.Get("labelSelector") == "class=doomed"
+	}
+	proxy.inject(policysWatch, hang)
+	proxy.cut(policysWatch)
 	s.withData("touched", "state: done, more: data", doomed)
 	s.withData("revived", "state: running", doomed)
 	release()

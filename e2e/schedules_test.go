@@ -202,7 +202,9 @@ func TestIdlePoliciesAndTheirTicksListNothing(t *testing.T) {
 		s.awaitCount(policy, "NotYetDue", 1)
 	}
 	reads := func(r request) bool {
-		return r.verb == "WATCH" || r.verb == http.MethodGet && strings.Contains(r.path, "/v1")
+		// A watch that is only renewed lists nothing, and neither does the search for an install.
+		return !r.query.Has("fieldSelector") && !strings.HasSuffix(r.path, "/configmaps/lapse") &&
+			(r.query.Has("sendInitialEvents") || r.verb == http.MethodGet && strings.Contains(r.path, "/v1"))
 	}
 	lists, read := serverLists(), len(proxy.seen(reads))
 	require.Positive(t, lists)

@@ -139,7 +139,7 @@ func (w *world) restrictions() map[string]func() {
 		},
 		"protecting selector": func() { w.guards.Selectors = append(w.guards.Selectors, labels.Set{"tier": "db"}.AsSelector()) },
 		"namespace in a flag": func() { w.guards.Namespaces = append(w.guards.Namespaces, namespace) },
-		"protected dependent": func() { w.facts.Dependent = "secrets ci/precious" },
+		"protected dependent": func() { w.facts.Related = []decide.Veto{{Reason: decide.ProtectedDependent}} },
 		"foreign owner": func() {
 			object.Meta.OwnerReferences = append(object.Meta.OwnerReferences, metav1.OwnerReference{Kind: "Node"})
 		},
