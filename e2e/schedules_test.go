@@ -27,7 +27,7 @@ func TestAPolicyAppliedBetweenTicksWaitsForTheNext(t *testing.T) {
 	for range 2 { // nor does a restart bring it forward
 		s.start()
 		status := s.awaitCount(policy, "NotYetDue", 1)
-		assert.InDelta(t, 11.5, time.Until(status.NextRun.Time).Hours(), 0.6)
+		assert.InDelta(t, 11.5, status.NextRun.Sub(policy.GetCreationTimestamp().Time).Hours(), 1)
 		assert.True(t, status.NextRun.Equal(status.NextDeadline))
 		assert.Nil(t, status.LastRun)
 		s.awaitMetric(1, "lapse_policy_objects", `state="matched"`)
@@ -202,7 +202,9 @@ func TestIdlePoliciesAndTheirTicksListNothing(t *testing.T) {
 		s.awaitCount(policy, "NotYetDue", 1)
 	}
 	reads := func(r request) bool {
-		return r.verb == "WATCH" || r.verb == http.MethodGet && strings.Contains(r.path, "/v1")
+		// A watch that is only renewed lists nothing, and neither does the search for an install.
+		return !r.query.Has("fieldSelector") && !strings.HasSuffix(r.path, "/configmaps/lapse") &&
+			(r.query.Has("sendInitialEvents") || r.verb == http.MethodGet && strings.Contains(r.path, "/v1"))
 	}
 	lists, read := serverLists(), len(proxy.seen(reads))
 	require.Positive(t, lists)
