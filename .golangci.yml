@@ -41,7 +41,7 @@ linters:
         stages:
           files: ["**/informers/**", "**/deleter/**"]
           list-mode: lax
-          allow: [github.com/kube-lapse/lapse/decide, github.com/kube-lapse/lapse/metrics, github.com/kube-lapse/lapse/deleter/]
+          allow: [github.com/kube-lapse/lapse/decide, github.com/kube-lapse/lapse/metrics, github.com/kube-lapse/lapse/deleter/, github.com/kube-lapse/lapse/informers/internal/]
           deny:
             - pkg: github.com/kube-lapse/lapse
               desc: the stages meet only in the engine

@@ -46,7 +46,8 @@ bench-cluster: build ## Lateness, start-up and memory against the real server; a
 
 generate: ## Write the CRDs and deep copies from the API types
 	go run sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0 object crd paths=./decide/api/... output:crd:dir=deploy/crds
-	cp deploy/crds/*.yaml deploy/chart/crds/
+	for crd in deploy/crds/*.yaml; do awk -f deploy/crds/keep-nulls.awk $$crd >deploy/chart/crds/$${crd##*/}; done
+	cp deploy/chart/crds/*.yaml deploy/crds/
 
 manifest: ## Write deploy/install.yaml from the chart. Needs helm
 	helm template lapse deploy/chart --namespace lapse --kube-version 1.30.0 >deploy/install.yaml.new

@@ -77,7 +77,7 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 		if err := add(body); err != nil || !key.Resource.IsNamespaces() {
 			return err
 		}
-		wanted := func(resource *decide.Resource) bool { return d.config.Archiving.keeps(resource) && !isEvents(resource) }
+		wanted := func(resource *decide.Resource) bool { return d.config.Archiving.keeps(resource) && !resource.IsEvents() }
 		if err := d.config.Reader.Contents(ctx, key.Name(), wanted, add); err != nil {
 			return err
 		}
@@ -87,24 +87,11 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	})
 }
 
-func isEvents(resource *decide.Resource) bool { return resource.String() == "events" }
-
-// inventory tells what Reader.Contents leaves out.
-type inventory interface {
-	// Inventory returns the namespaced resources that lapse may not list in a namespace, and the names of the objects
-	// there of the wanted ones that it may.
-	Inventory(ctx context.Context, namespace string, wanted func(*decide.Resource) bool) (unlistable []*decide.Resource, names []string, err error)
-}
-
-// omissions returns what a Namespace's entry will lack, or nil if that cannot be told.
+// omissions returns what a Namespace's entry will lack.
 func (d *Deleter) omissions(ctx context.Context, namespace string) (*archive.Omissions, error) {
-	reader, ok := d.config.Reader.(inventory)
-	if !ok {
-		return nil, nil
-	}
-	unlistable, secrets, err := reader.Inventory(ctx, namespace, func(resource *decide.Resource) bool { return !d.config.Archiving.keeps(resource) })
+	unlistable, secrets, err := d.config.Reader.Inventory(ctx, namespace, func(resource *decide.Resource) bool { return !d.config.Archiving.keeps(resource) })
 	omissions := &archive.Omissions{Secrets: secrets}
-	for _, resource := range slices.DeleteFunc(unlistable, isEvents) {
+	for _, resource := range slices.DeleteFunc(unlistable, (*decide.Resource).IsEvents) {
 		omissions.Resources = append(omissions.Resources, resource.String())
 	}
 	return omissions, err

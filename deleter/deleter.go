@@ -42,6 +42,9 @@ type Reader interface {
 	Body(context.Context, *decide.Record) (map[string]any, error)
 	// Contents hands over the objects in a namespace, of the wanted resources that lapse may list.
 	Contents(ctx context.Context, namespace string, wanted func(*decide.Resource) bool, take func(map[string]any) error) error
+	// Inventory returns the namespaced resources that lapse may not list in a namespace, and the names of the objects
+	// there of the wanted ones that it may.
+	Inventory(ctx context.Context, namespace string, wanted func(*decide.Resource) bool) (unlistable []*decide.Resource, names []string, err error)
 	// Halt returns what keeps every object now, if anything does.
 	Halt() decide.Veto
 	// Defer moves an object from the ticks that have passed to the next.

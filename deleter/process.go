@@ -87,7 +87,8 @@ func (d *Deleter) judge(key decide.Key) decide.Verdict {
 // delete takes a confirmed verdict, and reports whether it sent a DELETE.
 func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) (sent bool) {
 	var err error
-	for tries, ok := 1, true; ; tries++ {
+	var ok bool
+	for tries := 1; ; tries++ {
 		if d.config.Archiving.Archive != nil {
 			if err = d.archive(ctx, verdict); err == nil {
 				if verdict, ok = d.confirm(ctx, verdict, sameVersion); !ok {

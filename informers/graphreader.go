@@ -100,7 +100,7 @@ func (c *Cluster) getRelated(ctx context.Context, id decide.ObjectID, body bool)
 	case access.Denied(err):
 		return item{}, denied
 	default:
-		return item{}, fmt.Errorf("cannot get %s: %.512v", where, err)
+		return item{}, fmt.Errorf("cannot get %s: %.512s", where, err.Error())
 	}
 }
 

@@ -25,7 +25,7 @@ func (c *Cluster) Contents(ctx context.Context, namespace string, wanted func(*d
 	defer stop(nil)
 	current := c.layout.Load()
 	for _, resource := range current.catalog.expirableResources() {
-		if !resource.Namespaced || !wanted(resource) || !current.mayListIn(resource, namespace) {
+		if !resource.Namespaced || !wanted(resource) || !c.granted(area{resource, namespace}).has(verbList) {
 			continue
 		}
 		_, err := c.source(area{resource, namespace}, true).list(ctx, "", func(page []item) {
@@ -52,7 +52,7 @@ func (c *Cluster) Inventory(ctx context.Context, namespace string, wanted func(*
 	for _, resource := range current.catalog.expirableResources() {
 		switch {
 		case !resource.Namespaced:
-		case !current.mayListIn(resource, namespace):
+		case !c.granted(area{resource, namespace}).has(verbList):
 			unlistable = append(unlistable, resource)
 		case wanted(resource):
 			if _, err := c.source(area{resource, namespace}, false).list(ctx, "", func(page []item) {
@@ -65,9 +65,4 @@ func (c *Cluster) Inventory(ctx context.Context, namespace string, wanted func(*
 		}
 	}
 	return unlistable, names, nil
-}
-
-func (l *layout) mayListIn(resource *decide.Resource, namespace string) bool {
-	grant := l.grantFor(decide.Key{Resource: resource, Path: namespace + "/"})
-	return grant != nil && grant.verbs.has(verbList)
 }

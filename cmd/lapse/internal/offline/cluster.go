@@ -88,6 +88,9 @@ func (c *Cluster) add(resource *decide.Resource, object *unstructured.Unstructur
 	if created := object.GetCreationTimestamp(); created.IsZero() {
 		object.SetCreationTimestamp(metav1.NewTime(now))
 	}
+	if len(object.GetManagedFields()) == 0 { // all of it counts as written at its creation
+		object.SetManagedFields([]metav1.ManagedFieldsEntry{{Manager: "file"}})
+	}
 	if resource.IsNamespaces() {
 		_ = unstructured.SetNestedField(object.Object, object.GetName(), "metadata", "labels", corev1.LabelMetadataName) // it fails only on labels: null
 	}
