@@ -57,3 +57,11 @@ func TestRBACKnowsEachOfKubernetesOwnResourcesWithNoCluster(t *testing.T) {
 	assert.Contains(t, user.refused("lapse rbac widgets"), "is not one of Kubernetes' own resources, and the cluster cannot be asked")
 	assert.Contains(t, user.refused("lapse rbac"), "name resources")
 }
+
+func TestThePrintedRoleSeesWhatGoesAlongOrSaysHowTo(t *testing.T) {
+	user := parallelScene(t).terminal("KUBECONFIG=/dev/null")
+	assert.Equal(t, []string{"get,list,watch,delete /persistentvolumeclaims", "list,watch /persistentvolumes"}, rulesOf(decode[rbacv1.ClusterRole](user, "lapse rbac pvc -o json")))
+	assert.Contains(t, user.must("lapse rbac namespaces"), "presets.readEverything")
+	assert.Contains(t, user.must("lapse rbac sa"), "presets.readSecrets")
+	assert.NotContains(t, user.must("lapse rbac sa secrets"), "Note")
+}

@@ -10,12 +10,16 @@ func newProtectCommand() *cobra.Command {
 	e := newEditor(&cobra.Command{
 		Use:   "protect KIND/NAME...",
 		Short: "Keep objects, whatever any rule says",
-		Long:  "Give objects the label " + decide.ProtectLabel + ". It also keeps their owners and their Namespace, and on a Namespace all that is in it.",
+		Long: "Give objects the label " + decide.ProtectLabel + `. It also keeps their owners and their Namespace, and on a Namespace all that is in it.
+It fails for an object that lapse may not list and could delete along with another, and names the right to grant.`,
 		Example: `  lapse protect pvc/data
   lapse protect namespaces -l team=billing`,
 	})
 	e.RunE = func(_ *cobra.Command, args []string) error {
 		return e.each(args, func(t target) error {
+			if err := e.requireSeen(t); err != nil {
+				return err
+			}
 			outcome := "is protected"
 			if t.GetDeletionTimestamp() != nil {
 				outcome = "has the label, but is already being deleted, which nothing can undo"

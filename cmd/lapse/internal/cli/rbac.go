@@ -67,9 +67,7 @@ func (c *rbacCommand) run(args []string) error {
 	} else if problems := rest.IsValidPathSegmentName(c.name); len(problems) > 0 {
 		return fmt.Errorf("--name is %q: it %s", c.name, problems[0])
 	}
-	if c.verbs[schema.GroupResource{Resource: "namespaces"}].Has("delete") {
-		c.notes = append(c.notes, "a protected object keeps its Namespace only if lapse may list its resource, which this role does not see to: the chart's presets.namespaces does")
-	}
+	c.addCascades()
 	printNotes(c.Command, c.notes)
 	c.format.name = cmp.Or(c.format.name, "yaml")
 	return printValue(c.OutOrStdout(), c.format, c.role())
@@ -77,6 +75,29 @@ func (c *rbacCommand) run(args []string) error {
 
 func (c *rbacCommand) grant(resource schema.GroupResource, verbs ...string) {
 	c.verbs[resource] = sets.New(verbs...).Union(c.verbs[resource])
+}
+
+// addCascades sees to what Kubernetes deletes along with the role's objects, since lapse can honour a protection only
+// on what it may list. The right to list Secrets is never added unasked.
+func (c *rbacCommand) addCascades() {
+	deletes := func(name string) bool { return c.verbs[schema.ParseGroupResource(name)].Has("delete") }
+	for name, along := range map[string][]string{
+		"persistentvolumeclaims":                  {"persistentvolumes"},
+		"services":                                {"endpoints", "endpointslices.discovery.k8s.io", "ipaddresses.networking.k8s.io"},
+		"volumesnapshots.snapshot.storage.k8s.io": {"volumesnapshotcontents.snapshot.storage.k8s.io"},
+	} {
+		for _, other := range along {
+			if deletes(name) {
+				c.grant(schema.ParseGroupResource(other), "list", "watch")
+			}
+		}
+	}
+	if deletes("namespaces") {
+		c.notes = append(c.notes, "a protected object keeps its Namespace only if lapse may list its resource: "+
+			"also set the chart's presets.readEverything, or apply deploy/chart/presets/read-everything.yaml; both include Secrets")
+	} else if deletes("serviceaccounts") && !c.verbs[schema.GroupResource{Resource: "secrets"}].Has("list") {
+		c.notes = append(c.notes, "a protected token keeps its ServiceAccount only if lapse may list Secrets: the chart's presets.readSecrets grants that")
+	}
 }
 
 func (c *rbacCommand) addPolicies() error {
