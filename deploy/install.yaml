@@ -33,7 +33,7 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 ---
-# lapse writes its settings here. The annotation lapse.dev/paused=true is the emergency stop, and outlasts an upgrade.
+# lapse writes its settings here. The annotation lapse.dev/paused=true stops all deletion, as "lapse pause" does.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -44,7 +44,7 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 ---
-# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks.
+# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks: lapse's own, and Kyverno's.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -57,7 +57,6 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels:
         lapse.dev/aggregate-to-controller: "true"
-    # Roles written for Kyverno's cleanup controller.
     - matchLabels:
         rbac.kyverno.io/aggregate-to-cleanup-controller: "true"
     - matchLabels:
@@ -80,6 +79,9 @@ rules:
   # To notice a new resource at once, and to tell one that is gone from one that is failing.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
+  # To keep the claim of a protected volume, and what owns that claim.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To keep a claim that is in use. A role that lets claims expire can be added at any time.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
@@ -392,6 +394,169 @@ spec:
         'to set a TTL, change its renewal or propagation, or take a protection off can have this object deleted, ' +
         'so it takes the right to delete ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)
 ---
+# A protection that lapse could not honour is refused when it is written. If this check fails, it refuses nothing.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.check-protections
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Ignore
+  # The aggregated role shows whether lapse has been given a right to delete since it was installed.
+  paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
+  matchConstraints:
+    # No selector can pick an annotation, so this at least leaves out the most frequent writes: status and Events.
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}
+    excludeResourceRules:
+      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], resources: [events], operations: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [lapse]}]
+  matchConditions:
+    # Kubernetes only copies what was written elsewhere, and to refuse it would stop a rollout.
+    # "lapse restore" brings an object back even if lapse can no longer see it.
+    - name: someone-means-to-protect
+      expression: >-
+        (oldObject == null || request.resource.resource in ['persistentvolumes', 'volumesnapshotcontents'] ||
+        object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations ||
+        object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences) &&
+        (object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        [object.metadata.?labels.orValue({}), object.metadata.?annotations.orValue({})].exists(keys, keys.exists(key,
+        key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') || key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever']))) &&
+        !request.userInfo.username.matches('^system:(kube-controller-manager$|apiserver$|node:|serviceaccount:kube-system:)') &&
+        request.?options.?fieldManager.orValue('') != 'lapse-restore'
+  variables:
+    - name: resource
+      expression: "request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)"
+    - name: owners
+      expression: object.metadata.?ownerReferences.orValue([])
+    # The namespace in which a deletion that reaches this object would begin.
+    - name: home
+      expression: >-
+        string(has(object.metadata.namespace) ? object.metadata.namespace :
+        variables.resource == 'namespaces' ? object.metadata.name :
+        object.?spec.?claimRef.?namespace.or(object.?spec.?volumeSnapshotRef.?namespace).or(object.?spec.?parentRef.?namespace)
+        .or(variables.owners.filter(owner, owner.kind == 'Namespace')[?0].?name).orValue(''))
+    - name: isOutOfReach
+      expression: >-
+        has(object.metadata.deletionTimestamp) ||
+        variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
+        has(object.metadata.namespace) &&
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
+    # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
+    - name: isProtected
+      expression: >-
+        object != null && (object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (variables.resource == 'namespaces' ? object.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' :
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']))
+    # By an owner reference, or as Kubernetes' controllers delete it after a claim, a snapshot, a ServiceAccount or a Service.
+    - name: isDependent
+      expression: >-
+        size(object.metadata.?ownerReferences.orValue([])) > 0 ||
+        variables.resource in ['endpoints', 'ipaddresses.networking.k8s.io'] ||
+        variables.resource == 'persistentvolumes' && object.spec.persistentVolumeReclaimPolicy != 'Retain' ||
+        variables.resource == 'volumesnapshotcontents.snapshot.storage.k8s.io' && object.spec.deletionPolicy != 'Retain' ||
+        variables.resource == 'secrets' && object.type == 'kubernetes.io/service-account-token'
+    - name: strayKeys
+      expression: >-
+        object == null ? [] :
+        [object.metadata.?labels.orValue({})].map(keys, keys.filter(key,
+        !(key in ['lapse.dev/protect', 'cleanup.kyverno.io/ttl']) &&
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the label ' + key))[0] +
+        [object.metadata.?annotations.orValue({})].map(keys, keys.filter(key,
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the annotation ' + key))[0]
+    # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
+    - name: wasProtected
+      expression: >-
+        oldObject != null && (oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (variables.resource == 'namespaces' ? oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' :
+        oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']))
+    # By an owner reference, or as Kubernetes' controllers delete it after a claim, a snapshot, a ServiceAccount or a Service.
+    - name: wasDependent
+      expression: >-
+        size(oldObject.metadata.?ownerReferences.orValue([])) > 0 ||
+        variables.resource in ['endpoints', 'ipaddresses.networking.k8s.io'] ||
+        variables.resource == 'persistentvolumes' && oldObject.spec.persistentVolumeReclaimPolicy != 'Retain' ||
+        variables.resource == 'volumesnapshotcontents.snapshot.storage.k8s.io' && oldObject.spec.deletionPolicy != 'Retain' ||
+        variables.resource == 'secrets' && oldObject.type == 'kubernetes.io/service-account-token'
+    - name: oldStrayKeys
+      expression: >-
+        oldObject == null ? [] :
+        [oldObject.metadata.?labels.orValue({})].map(keys, keys.filter(key,
+        !(key in ['lapse.dev/protect', 'cleanup.kyverno.io/ttl']) &&
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the label ' + key))[0] +
+        [oldObject.metadata.?annotations.orValue({})].map(keys, keys.filter(key,
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the annotation ' + key))[0]
+    - name: newStrayKeys
+      expression: variables.strayKeys.filter(key, !(key in variables.oldStrayKeys))
+    - name: isHidden
+      expression: >-
+        [authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('list')].all(answer, !answer.allowed() && !answer.errored())
+    - name: goesWithNamespace
+      expression: >-
+        has(object.metadata.namespace) && variables.home != 'default' &&
+        !(namespaceObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed()
+    # A role can also be bound by hand, so the likely resources are asked about. An expression can afford two checks.
+    - name: deletesItOrItsOwner
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('delete').allowed() ||
+        size(variables.owners) > 0 && [string(variables.owners[0].kind).lowerAscii()].exists(kind,
+        authorizer.serviceAccount('lapse', 'lapse').group(variables.owners[0].apiVersion.find('^.*/').replace('/', ''))
+        .resource(kind.matches('(s|x|ch|sh)$') ? kind + 'es' : kind.matches('[^aeiou]y$') ? kind.substring(0, size(kind) - 1) + 'ies' : kind + 's').check('delete').allowed())
+    - name: deletes0
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('pods').check('delete').allowed()
+    - name: deletes1
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('jobs').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('cronjobs').check('delete').allowed()
+    - name: deletes2
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('deployments').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('statefulsets').check('delete').allowed()
+    - name: deletes3
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('configmaps').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('secrets').check('delete').allowed()
+    - name: deletes4
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('persistentvolumeclaims').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('services').check('delete').allowed()
+    - name: deletes5
+      expression: >-
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('serviceaccounts').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('snapshot.storage.k8s.io').resource('volumesnapshots').check('delete').allowed()
+    # A chain of owners can end in any resource, so any right to delete counts.
+    - name: deletesSomething
+      expression: "dyn(params).?rules.orValue([]).exists(rule, !has(rule.resourceNames) && rule.verbs.exists(verb, verb in ['delete', '*'])) || variables.deletesItOrItsOwner || variables.deletes0 || variables.deletes1 || variables.deletes2 || variables.deletes3 || variables.deletes4 || variables.deletes5"
+  validations:
+    - expression: >-
+        !variables.isProtected || variables.resource == 'namespaces' || variables.isOutOfReach ||
+        variables.wasProtected && (variables.wasDependent || !variables.isDependent) || !variables.isHidden ||
+        !(variables.isDependent && variables.deletesSomething || !variables.wasProtected && variables.goesWithNamespace)
+      reason: Forbidden
+      messageExpression: >-
+        'lapse has no right to list ' + variables.resource + ', so it would not see this protection, and could delete the object along with ' +
+        (size(variables.owners) > 0 ? 'its owner' : variables.isDependent ? 'what it belongs to' : 'its Namespace') +
+        ': grant lapse list and watch on ' + variables.resource +
+        ' with a ClusterRole labelled lapse.dev/aggregate-to-controller=true, or set presets.readEverything in its chart'
+    - expression: variables.isProtected || size(variables.newStrayKeys) == 0 || variables.isOutOfReach || !variables.deletesSomething
+      reason: Forbidden
+      messageExpression: >-
+        variables.newStrayKeys[0] + (variables.newStrayKeys[0] == 'the annotation lapse.dev/protect' ?
+        ' alone is not enough, as lapse finds protected objects by their labels' : ' protects nothing') +
+        ': write the label lapse.dev/protect=true'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -459,7 +624,8 @@ spec:
       messageExpression: >-
         variables.ttl + ' counts from ' + (object.metadata.?annotations[?'lapse.dev/renewed-at'].hasValue() ?
         'the time in lapse.dev/renewed-at' : 'the creation of this object at ' + string(oldObject.metadata.creationTimestamp)) +
-        ', not from now: to count from now, set the annotation lapse.dev/renewed-at to the current time'
+        ', or from this change if that would make the object overdue: ' +
+        'to count from now in any case, use "lapse ttl", or set the annotation lapse.dev/renewed-at to the current time'
     - expression: "!variables.expires || variables.mayDelete"
       messageExpression: >-
         'this object will not expire, as lapse has no right to delete ' + variables.resource +
@@ -497,7 +663,7 @@ spec:
     - expression: "authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('list').allowed()"
       messageExpression: >-
         'lapse cannot see this protection, as it has no right to list ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group) +
-        ', so the object can still go with its Namespace or its owner: grant get, list and watch with a ClusterRole labelled lapse.dev/aggregate-to-controller=true'
+        ', so it will keep no Namespace or owner that lapse may come to delete: grant list and watch with a ClusterRole labelled lapse.dev/aggregate-to-controller=true'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -522,6 +688,19 @@ metadata:
 spec:
   policyName: lapse.delete-right
   validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.check-protections
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.check-protections
+  validationActions: [Deny]
+  paramRef: {name: lapse, parameterNotFoundAction: Allow}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -59,6 +59,24 @@ func (s *scene) metadataPatch(metadata ...string) client.Patch {
 	return client.RawPatch(types.MergePatchType, patch)
 }
 
+// actingAs returns a client of that user, in the groups given.
+func (s *scene) actingAs(user string, groups ...string) client.Client {
+	s.Helper()
+	config := rest.CopyConfig(cluster.Admin())
+	config.Impersonate = rest.ImpersonationConfig{UserName: user, Groups: groups}
+	acting, _ := s.listeningClient(config)
+	return acting
+}
+
+// copiedConfigMap makes one as Kubernetes' controllers would, whose keys admission never refuses.
+func (s *scene) copiedConfigMap(name string, metadata ...string) object {
+	s.Helper()
+	o := &unstructured.Unstructured{}
+	require.NoError(s, yaml.Unmarshal([]byte(manifest("v1", "ConfigMap", name, "", append(metadata, "namespace: "+s.namespace)...)), o))
+	require.NoError(s, s.actingAs("system:kube-controller-manager", "system:masters").Create(s.Context(), o))
+	return o
+}
+
 // installAdmission installs lapse with the rights on ConfigMaps, and waits until the last of its bindings is in force.
 func (s *scene) installAdmission() (client.Client, *warnings) {
 	s.Helper()
@@ -103,7 +121,7 @@ func TestWhoeverWritesALabelThatWillNotWorkIsWarned(t *testing.T) {
 
 	o := s.configMap("existing")
 	for _, step := range []struct{ metadata, want string }{
-		{ttl("2h"), "2h counts from the creation of this object at " + o.GetCreationTimestamp().UTC().Format(time.RFC3339)},
+		{ttl("2h"), "2h counts from the creation of this object at " + o.GetCreationTimestamp().UTC().Format(time.RFC3339) + ", or from this change if"},
 		{"labels: {other: label}", ""},
 		{ttl("2030-01-02"), ""},
 		{expired, ""},
@@ -175,11 +193,11 @@ func TestItTakesTheRightToDeleteToHaveAnObjectDeleted(t *testing.T) {
 		"reword a protection":     {protected, `labels: {lapse.dev/protect: "yes"}`, true},
 		"unprotect":               {protected, "labels: null", false},
 		"turn protection off":     {protected, `labels: {lapse.dev/protect: "false"}`, false},
-		"weaken a protection":     {protected, unprotected + ", " + annotation(decide.ProtectLabel, "true"), false},
+		"weaken a protection":     {protected + ", " + annotation(decide.ProtectLabel, "true"), unprotected, false},
 		"unprotect by annotation": {annotation(decide.ProtectLabel, "true"), "annotations: null", false},
 		"remove never":            {ttl("Never"), unlabelled, false},
 	} {
-		o := s.configMap(unique("trial"), test.before)
+		o := s.copiedConfigMap(unique("trial"), test.before)
 		change := func() error { return editor.Patch(t.Context(), o, s.metadataPatch(test.change)) }
 		if err := change(); test.allowed {
 			require.NoError(t, err, name)
@@ -208,7 +226,7 @@ func (s *scene) requireBackstop(home string, protections ...string) {
 	lapse, _ := s.listeningClient(credentials)
 	try := func(o object) error { return lapse.Delete(s.Context(), o, client.DryRunAll) }
 	for _, metadata := range append(protections, protected, `labels: {lapse.dev/protect: ""}`, annotation(decide.ProtectLabel, "true"), ttl("Forever")) {
-		o := s.configMap(unique("kept"), metadata)
+		o := s.copiedConfigMap(unique("kept"), metadata)
 		require.ErrorContains(s, try(o), "lapse may not delete a protected object", metadata)
 		s.remove(o) // anyone else may
 	}

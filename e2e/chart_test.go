@@ -100,7 +100,7 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	upgrade("presets: {namespaces: true}")
 	holder, empty := s.apply(namespaceManifest("holder")), s.apply(namespaceManifest("empty"))
 	claim := s.apply(manifest("v1", "PersistentVolumeClaim", "data", "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}", in(holder), protected))
-	s.patch(holder, ttl("2s"))
+	s.patch(holder, expired)
 	s.patch(empty, expired)
 	s.requireKept(holder, "ProtectedDependent")
 	s.awaitAudit(empty, "deleted", "Expired")

@@ -146,3 +146,23 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	}
 	s.until("policies can be edited", edit)
 }
+
+func TestKyvernoInAnotherNamespaceGivesItsRolesAndItsFiltersAndTheNotesSaySo(t *testing.T) {
+	r := newHelmRelease(t)
+	kyverno := filepath.Join(t.TempDir(), "chart")
+	require.NoError(t, os.CopyFS(kyverno, os.DirFS("testdata/kyverno-chart")))
+	require.NoError(t, os.CopyFS(filepath.Join(kyverno, "definitions"), os.DirFS("../deploy/crds/kyverno")))
+	r.user.must("helm install kyverno " + kyverno + " -n security --create-namespace")
+	r.kyvernoRole(reading, "secrets")
+	goes, filtered := r.configMap("goes", doomed), r.configMap("filtered", doomed)
+	r.missedItsTick(r.cleanupPolicy("old", nightly(), cleanupDoomed))
+
+	notes := r.set("{}")
+	assert.Contains(t, notes, "already give lapse the right to delete, by their labels: kyverno:cleanup-controller:additional.")
+	assert.NotContains(t, notes, "grants no such right")
+	assert.Contains(t, notes, "lapse pause")
+	r.awaitInstalledRight("delete", "configmaps")
+	r.startRendered("lapse")
+	r.requireDeleted(goes)
+	assert.Contains(t, r.requireKept(filtered, "ProtectedResource").Detail, "[ConfigMap/?*,*,filtered]")
+}

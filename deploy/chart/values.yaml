@@ -6,13 +6,15 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: [] # such as [{name: registry}]
 
-# What lapse may delete. With all of these off, it deletes nothing.
+# What lapse may delete. With all of these off, it has only the rights of ClusterRoles that are labelled for it or for Kyverno.
 presets:
   podsAndJobs: false
   configMaps: false
-  # Namespaces, with all that is in them. It also lets lapse read the built-in resources, to find protected objects.
+  # Namespaces, with all that is in them.
   namespaces: false
-  # A protected Secret or custom resource keeps its Namespace and its owners only if lapse may read it.
+  # List and watch every resource, Secrets included, so that no protection goes unseen. Unset, it is on with presets.namespaces.
+  readEverything: null
+  # The narrower ways to let lapse see protected Secrets and custom resources.
   readSecrets: false
   readCustomResources: [] # such as [{apiGroups: [postgresql.cnpg.io], resources: [clusters]}]
 # More RBAC rules, such as [{apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, delete]}].
@@ -65,7 +67,7 @@ clusterPolicies: true
 kyverno:
   # The name of Kyverno's Helm release, by which the roles of its cleanup controller are found.
   release: kyverno
-  # The ConfigMap with its resourceFilters, as namespace/name, or "" for none.
+  # The ConfigMap with its resourceFilters, as namespace/name, or "" for none. One of that name in Kyverno's own namespace counts too.
   config: kyverno/kyverno
 
 # Checks each policy, and that its author may delete what it names.
@@ -76,9 +78,12 @@ admissionPolicies:
   # Warn whoever writes a label that will not do what they expect.
   warnings: true
   # Require the right to delete an object from whoever gives it a TTL or takes its protection off.
+  # Where there is no webhook, this also checks the rights of a policy's author.
   requireDeleteRight: true
   # Refuse lapse's own DELETE of a protected object.
   backstop: true
+  # Refuse a new protection that lapse could not honour, or that is misspelt. Unset, it is on unless the three above are all off.
+  checkProtections: null
 
 # The first two need the Prometheus Operator's CRDs. The labels are those by which each object is picked up.
 monitoring:

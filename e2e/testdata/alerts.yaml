@@ -98,6 +98,7 @@ tests:
       - {series: 'lapse_policy_ready{job="lapse", namespace="lapse", rule="ExpiryPolicy/ci/b", reason="LimitReached"}', values: 0x30}
       - {series: 'lapse_policy_ready{job="lapse", namespace="lapse", rule="ExpiryPolicy/ci/c", reason="InvalidPolicy"}', values: 0x30}
       - {series: 'lapse_policy_ready{job="lapse", namespace="lapse", rule="ExpiryPolicy/ci/d", reason="Suspended"}', values: 0x30}
+      - {series: 'lapse_policy_ready{job="lapse", namespace="lapse", rule="ExpiryPolicy/ci/e", reason="Paused"}', values: 0x30}
     alert_rule_test:
       - eval_time: 5m
         alertname: LapseBreakerTripped

@@ -46,7 +46,7 @@ groups:
           summary: "{{ $labels.rule }} has reached its limit, and deletes nothing."
       - alert: LapsePolicyBroken
         expr: |-
-          max by (namespace, rule, reason) (lapse_policy_ready{job="lapse", reason!~"Forbidden|LimitReached|Suspended|Terminating"}) == 0
+          max by (namespace, rule, reason) (lapse_policy_ready{job="lapse", reason!~"Forbidden|LimitReached|Paused|Suspended|Terminating"}) == 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -54,7 +54,7 @@ groups:
       - alert: LapseWatchUnhealthy
         expr: |-
           max by (namespace, resource) (
-            1 - lapse_watch_healthy{job="lapse"} or lapse_resource_uncovered{job="lapse", reason="DiscoveryFailed"}
+            1 - lapse_watch_healthy{job="lapse"} or lapse_resource_uncovered{job="lapse", reason=~"DiscoveryFailed|RightsUnknown"}
           ) > 0
         for: 10m
         labels: {severity: warning}

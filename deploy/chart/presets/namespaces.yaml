@@ -9,7 +9,11 @@ rules:
   - apiGroups: [""]
     resources: [namespaces]
     verbs: [get, list, watch, delete]
-  # A protected object keeps its Namespace only if lapse can see it. Add Secrets and custom resources if you protect those.
+  # A protected object keeps its Namespace only if lapse can see it. This rule includes Secrets; in the chart it is presets.readEverything.
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: [list, watch]
+  # The least that it should read without that rule.
   - apiGroups: [""]
     resources: [configmaps, endpoints, limitranges, persistentvolumeclaims, pods, podtemplates, replicationcontrollers, resourcequotas, serviceaccounts, services]
     verbs: [get, list, watch]
@@ -29,7 +33,7 @@ rules:
     resources: [endpointslices]
     verbs: [get, list, watch]
   - apiGroups: [networking.k8s.io]
-    resources: [ingresses, networkpolicies]
+    resources: [ingresses, ipaddresses, networkpolicies]
     verbs: [get, list, watch]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
@@ -39,4 +43,7 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get, list, watch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents, volumesnapshots]
     verbs: [get, list, watch]

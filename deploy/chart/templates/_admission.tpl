@@ -39,3 +39,30 @@ spec:
   policyName: {{ include "lapse.clusterName" (first .) }}{{ index . 1 }}
   validationActions: [{{ last . }}]
 {{- end }}
+
+{{- define "lapse.isDryRun" -}}
+{{ if or .Values.dryRun (has "--dry-run" (default list .Values.extraArgs)) (has "--dry-run=true" (default list .Values.extraArgs)) }}true{{ end }}
+{{- end }}
+
+{{/* A dry run deletes nothing, so it only warns of what the real one will refuse. */}}
+{{- define "lapse.refusal" -}}
+{{ if include "lapse.isDryRun" . }}Warn{{ else }}Deny{{ end }}
+{{- end }}
+
+{{/* Whoever has turned off all the others may have no right to make an admission policy. */}}
+{{- define "lapse.checksProtections" -}}
+{{- with .Values.admissionPolicies }}
+{{- if kindIs "bool" .checkProtections | ternary .checkProtections (or .warnings .requireDeleteRight .backstop) }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{- define "lapse.protectedNamespaces" -}}
+{{ concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) (default list .Values.protect.namespaces) | toJson }}
+{{- end }}
+
+{{/* Whether the values keep lapse from deleting Namespaces, whatever its rights. */}}
+{{- define "lapse.leavesNamespaces" -}}
+{{- $names := `(?i)(^|,)(ns|namespaces?)(\.v1)?(,|$)` }}
+{{- $spared := concat (default list .Values.scope.excludeResources) (default list .Values.protect.resources) | join "," | regexMatch $names }}
+{{- if or .Values.namespaceOnly $spared (and .Values.scope.resources (not (join "," .Values.scope.resources | regexMatch $names))) }}true{{ end }}
+{{- end }}

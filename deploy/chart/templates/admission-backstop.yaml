@@ -23,7 +23,7 @@ spec:
         {{ include "lapse.protectedByAnnotation" "namespaceObject" }})
       message: lapse may not delete an object in a protected Namespace
     - expression: >-
-        !(request.?namespace.orValue('') in {{ concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) (default list .Values.protect.namespaces) | toJson }})
+        !(request.?namespace.orValue('') in {{ include "lapse.protectedNamespaces" . }})
       message: lapse may not delete a protected namespace or anything in it
 {{ include "lapse.policyBinding" (list . ".backstop" "Deny") }}
 {{- end }}

@@ -68,7 +68,8 @@ spec:
       messageExpression: >-
         variables.ttl + ' counts from ' + (object.metadata.?annotations[?'lapse.dev/renewed-at'].hasValue() ?
         'the time in lapse.dev/renewed-at' : 'the creation of this object at ' + string(oldObject.metadata.creationTimestamp)) +
-        ', not from now: to count from now, set the annotation lapse.dev/renewed-at to the current time'
+        ', or from this change if that would make the object overdue: ' +
+        'to count from now in any case, use "lapse ttl", or set the annotation lapse.dev/renewed-at to the current time'
     - expression: "!variables.expires || variables.mayDelete"
       messageExpression: >-
         'this object will not expire, as lapse has no right to delete ' + variables.resource +
@@ -104,7 +105,7 @@ spec:
     - expression: {{ include "lapse.may" (list . "list") | quote }}
       messageExpression: >-
         'lapse cannot see this protection, as it has no right to list ' + {{ include "lapse.resourceName" . }} +
-        ', so the object can still go with its Namespace or its owner: grant get, list and watch {{ include "lapse.howToGrant" . }}'
+        ', so it will keep no Namespace or owner that lapse may come to delete: grant list and watch {{ include "lapse.howToGrant" . }}'
 {{- range $way, $selector := $ways }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

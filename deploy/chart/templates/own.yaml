@@ -5,7 +5,7 @@ kind: ServiceAccount
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 ---
-# lapse writes its settings here. The annotation lapse.dev/paused=true is the emergency stop, and outlasts an upgrade.
+# lapse writes its settings here. The annotation lapse.dev/paused=true stops all deletion, as "lapse pause" does.
 apiVersion: v1
 kind: ConfigMap
 {{ include "lapse.metadata" . }}

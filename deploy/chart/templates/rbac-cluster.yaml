@@ -1,21 +1,12 @@
 {{- if not .Values.namespaceOnly }}
 {{- $name := include "lapse.clusterName" . }}
 {{- $granted := include "lapse.grantedRules" . }}
-# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks.
+# Kubernetes fills this role with the rules of every ClusterRole that one of the selectors picks: lapse's own, and Kyverno's.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "lapse.clusterMetadata" (list . "") }}
 aggregationRule:
-  clusterRoleSelectors:
-    - matchLabels:
-        lapse.dev/aggregate-to-controller: "true"
-    # Roles written for Kyverno's cleanup controller.
-    - matchLabels:
-        rbac.kyverno.io/aggregate-to-cleanup-controller: "true"
-    - matchLabels:
-        app.kubernetes.io/component: cleanup-controller
-        app.kubernetes.io/instance: {{ .Values.kyverno.release | quote }}
-        app.kubernetes.io/part-of: {{ .Values.kyverno.release | quote }}
+  clusterRoleSelectors: {{- include "lapse.roleSelectors" . | nindent 4 }}
 ---
 # This role is bound and not aggregated, so that no other install gains it.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -27,6 +18,9 @@ rules:
   # To notice a new resource at once, and to tell one that is gone from one that is failing.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
+  # To keep the claim of a protected volume, and what owns that claim.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
   {{- include "lapse.namespacedRules" . | nindent 2 }}
   {{- if .Values.clusterPolicies }}
   {{- include "lapse.policyRules" (list "lapse.dev/clusterexpirypolicies" "kyverno.io/clustercleanuppolicies" "policies.kyverno.io/deletingpolicies") | trim | nindent 2 }}
