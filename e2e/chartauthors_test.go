@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -90,7 +89,7 @@ func TestWithoutTheWebhookAPolicyIsStillNoWayToGainRights(t *testing.T) {
 	} {
 		about := strings.Join(test.policy, ", ")
 		assertAnswer(t, try(tenant, test.policy), test.refusal, about)
-		assert.NoError(t, try(cluster.Client, test.policy), about)
+		require.NoError(t, try(cluster.Client, test.policy), about)
 	}
 
 	// Whoever may edit a policy can stop it, and no more.

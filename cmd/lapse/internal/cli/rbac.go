@@ -82,8 +82,8 @@ func (c *rbacCommand) grant(resource schema.GroupResource, verbs ...string) {
 func (c *rbacCommand) addCascades() {
 	deletes := func(name string) bool { return c.verbs[schema.ParseGroupResource(name)].Has("delete") }
 	for name, along := range map[string][]string{
-		"persistentvolumeclaims":                  {"persistentvolumes"},
-		"services":                                {"endpoints", "endpointslices.discovery.k8s.io", "ipaddresses.networking.k8s.io"},
+		"persistentvolumeclaims": {"persistentvolumes"},
+		"services":               {"endpoints", "endpointslices.discovery.k8s.io", "ipaddresses.networking.k8s.io"},
 		"volumesnapshots.snapshot.storage.k8s.io": {"volumesnapshotcontents.snapshot.storage.k8s.io"},
 	} {
 		for _, other := range along {
