@@ -54,6 +54,8 @@ type editor struct {
 	*cobra.Command
 	kube   *kube
 	dryRun string
+	// partly lets the command change some objects though it fails for others.
+	partly bool
 	// rehearsing makes each write a dry run that prints nothing.
 	rehearsing bool
 
@@ -80,8 +82,7 @@ func (e *editor) each(args []string, change func(target) error) error {
 		return err
 	}
 	var failure error
-	// One protection that fails is no reason to leave the other objects without.
-	if len(infos) > 1 && !e.isDryRun() && e.Name() != "protect" {
+	if len(infos) > 1 && !e.isDryRun() && !e.partly {
 		e.rehearsing = true
 		if failure = changeAll(infos, change); failure != nil {
 			failure = fmt.Errorf("%w\nnone of the %d objects was changed", failure, len(infos))
@@ -160,7 +161,7 @@ func (e *editor) write(t target, change edit, outcome string) error {
 		return err
 	}
 	dry := e.isDryRun() || e.rehearsing
-	if _, err := resource.NewHelper(t.info.Client, t.info.Mapping).DryRun(dry).WithFieldManager("lapse-cli").
+	if _, err := resource.NewHelper(t.info.Client, t.info.Mapping).DryRun(dry).WithFieldManager(decide.CommandManager).
 		Patch(t.info.Namespace, t.info.Name, types.MergePatchType, patch, nil); err != nil || e.rehearsing {
 		return err
 	}

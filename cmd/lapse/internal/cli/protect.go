@@ -15,6 +15,7 @@ It fails for an object that lapse may not list and could delete along with anoth
 		Example: `  lapse protect pvc/data
   lapse protect namespaces -l team=billing`,
 	})
+	e.partly = true // one protection that fails is no reason to leave the other objects without
 	e.RunE = func(_ *cobra.Command, args []string) error {
 		return e.each(args, func(t target) error {
 			if err := e.requireSeen(t); err != nil {

@@ -88,6 +88,13 @@ func (c *ttlCommand) grant(t target, wanted wish) error {
 		return fmt.Errorf(`it is left as it is, since %s deletes it before %s even with that TTL, at %s: exclude it there, or keep it with "lapse protect"`,
 			verdict.Rule, stamp(wanted.deadline), stamp(verdict.Deadline))
 	}
+	if value := wanted.Labels[decide.TTLLabel]; value != nil {
+		if span, _ := decide.ParseDuration(*value); span == decide.Forever {
+			if err := c.requireSeen(t); err != nil {
+				return err
+			}
+		}
+	}
 	return c.write(t, wanted.edit, inForce(verdict, c.kube.now()))
 }
 

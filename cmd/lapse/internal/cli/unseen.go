@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -28,15 +27,15 @@ func checkSeen(controller *preview.Controller, resource schema.GroupResource, ob
 		return nil
 	}
 	home, cause := cascadeInto(resource, object)
-	kept := slices.Concat(controller.Guards.Namespaces, []string{metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease})
-	if slices.Contains(kept, home) || !controller.Scope.HasNamespace(home) || !deletesSomething(controller, home) {
+	if controller.Guards.ProtectsNamespace(home) || !controller.Scope.HasNamespace(home) || !deletesSomething(controller, home) {
 		return nil
 	}
-	namespace := &metav1.ObjectMeta{}
+	meta := &metav1.ObjectMeta{}
 	if object.GetNamespace() != "" {
-		namespace = cmp.Or(read(home), namespace)
+		meta = cmp.Or(read(home), meta)
 	}
-	if coversContents(&controller.Guards, namespace) {
+	namespace := controller.Guards.Record(namespaceResource(), meta)
+	if namespace.CoversContents() {
 		return nil
 	}
 	if cause == "" && object.GetNamespace() != "" && deletesNamespace(controller, home, namespace) {
@@ -96,19 +95,10 @@ func namespaceResource() *decide.Resource {
 	return &decide.Resource{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Kind: "Namespace", Aliases: []string{"namespace", "ns"}}
 }
 
-func deletesNamespace(controller *preview.Controller, name string, namespace *metav1.ObjectMeta) bool {
-	resource, ttl := namespaceResource(), strings.ToLower(namespace.Labels[decide.TTLLabel])
-	return name != metav1.NamespaceDefault && ttl != "never" && ttl != "forever" && may(controller, "delete", resource.String(), "") &&
+func deletesNamespace(controller *preview.Controller, name string, namespace *decide.Record) bool {
+	resource := namespace.Key().Resource
+	return name != metav1.NamespaceDefault && !namespace.Protected() && may(controller, "delete", resource.String(), "") &&
 		controller.Scope.HasResource(resource) && !controller.Guards.Resources.Include(resource)
-}
-
-func coversContents(guards *decide.Guards, namespace *metav1.ObjectMeta) bool {
-	for _, keys := range []map[string]string{namespace.Labels, namespace.Annotations} {
-		if value, set := keys[decide.ProtectLabel]; set && value != "false" {
-			return true
-		}
-	}
-	return slices.ContainsFunc(guards.Selectors, func(selector labels.Selector) bool { return selector.Matches(labels.Set(namespace.Labels)) })
 }
 
 // requireSeen is checkSeen for an object that a command is about to protect. If the controller's rights are not
