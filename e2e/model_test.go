@@ -4,38 +4,42 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"os"
+	"slices"
 	"strconv"
-	"sync"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+	"k8s.io/client-go/dynamic"
 
-	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
 const (
-	modelRate       = 150 // operations a second
-	modelNamespaces = 4
-	modelNames      = 150 // in each
-	// statedLag is how long a change to a Namespace or a policy may take to bind, with the proxy's delays.
-	statedLag = 5 * time.Second
-	maxDelay  = 300 * time.Millisecond
+	modelRate  = 150 // operations a second; each is one write to the API server
+	modelGrace = 3 * time.Second
+	modelCalm  = time.Second // at least, between two spells
+	// modelOvertime is how long a run may go on past its operations, until every kind of case has occurred.
+	modelOvertime = 5 * time.Minute
 )
 
-// model drives random changes, and tells its oracle of them.
+// model makes random changes to a cluster of its own, while spells of faults trouble lapse. Its oracle judges the outcome.
 type model struct {
 	*scene
-	random *rand.Rand
-	oracle *oracle
-	kills  int
+	random    *rand.Rand
+	client    dynamic.Interface
+	pace      *rate.Limiter
+	oracle    *oracle
+	faults    *faults
+	processes []*harness.Lapse
+
+	namespaces []string // those that last
+	families   [modelFamilies][]*oracleVersion
+	operations int
 }
 
 func setting(t *testing.T, name, fallback string) uint64 {
@@ -45,120 +49,133 @@ func setting(t *testing.T, name, fallback string) uint64 {
 	return value
 }
 
-// The seed fixes the operations and the series of faults. Which request meets which fault is up to timing.
+// The seed fixes the dice for the operations and for the spells. What an operation finds, and which request meets which
+// fault, is up to timing. A run has at least the given number of operations, and at least one spell of each kind.
 func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *testing.T) {
-	seed, operations := setting(t, "LAPSE_MODEL_SEED", "1"), setting(t, "LAPSE_MODEL_OPERATIONS", "3000")
-	m := &model{scene: newScene(t, "configmaps").withPolicies("expirypolicies"), random: rand.New(rand.NewPCG(seed, 1))}
-	for range modelNamespaces - 1 {
-		m.otherNamespace()
+	seed, operations := setting(t, "LAPSE_MODEL_SEED", "1"), int(setting(t, "LAPSE_MODEL_OPERATIONS", "3000"))
+	m := newModel(t, seed)
+	m.restart()
+	m.stepFor(statedLag) // so that there are holds which bind
+	dice := rand.New(rand.NewPCG(seed, 3))
+	for i := 0; i < len(modelSpells) || m.operations < operations; i++ {
+		m.endure(newModelSpell(dice, i, time.Duration(operations-m.operations)*time.Second/modelRate))
 	}
-	m.oracle = newOracle(m.scene)
-	for i, namespace := range m.scope {
-		m.setSurroundings(namespace, surroundings{protected: i == 0, after: []time.Duration{0, time.Hour}[i%2]})
+	// A slow machine gets less done in a spell, so it is given more of them.
+	for end := time.Now().Add(modelOvertime); time.Now().Before(end); {
+		report := m.oracle.judge(m.faults.record())
+		lacking := report.lacking()
+		if len(lacking) == 0 || len(report.wrong) > 0 {
+			break
+		}
+		t.Logf("going on for lack of %q", lacking)
+		m.endure(newModelSpell(dice, 0, 0))
 	}
-	faults := &faults{random: rand.New(rand.NewPCG(seed, 2))}
-	heal := m.throughProxy().inject(everything, faults.strike)
-	m.launch()
-	pace := rate.NewLimiter(modelRate, 1)
-	for range operations {
-		require.NoError(t, pace.Wait(t.Context()))
+
+	missed := m.oracle.settle()
+	require.NoError(t, m.lapse.Stop())
+	m.until("the proxy has the answer to every DELETE", m.faults.idle)
+	m.oracle.catchUp()
+	record := m.faults.record()
+	report := m.oracle.judge(record)
+	for _, finding := range slices.Concat(report.wrong[:min(len(report.wrong), 40)], missed[:min(len(missed), 20)]) {
+		t.Errorf("%s\n%s", finding.text, m.auditTrail(finding.about))
+	}
+	t.Logf("seed %d: %d operations, %d spells, %d kills, faults %v", seed, m.operations, len(record.spells), len(m.processes)-1, record.struck)
+	t.Logf("lapse deleted %d objects, %d of them under faults; %d wrong, %d missed; the longest lag with no allowance was %s",
+		report.deleted, report.underFaults, len(report.wrong), len(missed), report.longestLag)
+	t.Logf("cases: %v", report.cases)
+	assert.Empty(t, report.lacking(), "cases that never occurred")
+	for _, name := range modelFaultNames {
+		assert.Positive(t, record.struck[name], name)
+	}
+	for _, process := range m.processes {
+		assert.False(t, slices.ContainsFunc(process.Log(), func(line harness.Line) bool {
+			return strings.Contains(line.Text, "DATA RACE") || strings.HasPrefix(line.Text, "panic:")
+		}), "a process had a data race or a panic before it was killed")
+	}
+}
+
+func newModel(t *testing.T, seed uint64) *model {
+	ownCluster(t) // cluster-scoped objects expire here, and what other tests leave behind could hold them
+	m := &model{scene: newBareScene(t), random: rand.New(rand.NewPCG(seed, 1)), pace: rate.NewLimiter(modelRate, 10)}
+	m.scope = nil
+	m.definition(modelWidgets.Group, "Namespaced")
+	m.definition(modelClusterWidgets.Group, "Cluster")
+	m.withPolicies("expirypolicies").withHome()
+	m.grant("create", "events")
+	m.grant(reading, "persistentvolumes", "pods", "statefulsets.apps", "customresourcedefinitions.apiextensions.k8s.io", "apiservices.apiregistration.k8s.io")
+	for _, kind := range modelExpiringKinds {
+		m.grant(deleting, kind.String())
+	}
+	var err error
+	m.client, err = dynamic.NewForConfig(cluster.Admin())
+	require.NoError(t, err)
+	m.oracle = newOracle(m.scene, m.client)
+	for i := range modelNamespaces {
+		namespace := m.create(modelNamespaceKind, "", unique("lasting"), "", fmt.Sprintf(`labels: {lapse.dev/protect: "%t"}`, i == 0)).name
+		m.create(modelPolicies, namespace, "model", spec(doomedConfigMaps, `allowedOwners: ["*"]`, fmt.Sprintf("expire: {after: %s}", []string{"2s", "0s", "1h"}[i%3])))
+		m.namespaces = append(m.namespaces, namespace)
+	}
+	m.faults = newFaults(m.scene, rand.New(rand.NewPCG(seed, 2)))
+	return m
+}
+
+// restart kills lapse, if it runs, and launches it.
+func (m *model) restart() {
+	if m.lapse != nil {
+		m.lapse.Kill()
+		m.faults.note(modelKill, nil)
+	}
+	// The model uses names again and again, which lapse would rightly take for a re-creation loop.
+	m.launch("--relabel-grace="+modelGrace.String(), "--discovery-interval=2s", "--loop-rounds=0")
+	m.processes = append(m.processes, m.lapse)
+}
+
+// endure goes on with the changes through a spell and the calm after it.
+func (m *model) endure(spell modelSpell) {
+	m.faults.begin(spell)
+	if spell.kill {
+		m.restart()
+	}
+	if spell.cut {
+		m.faults.cutWatches(spell.victim)
+	}
+	m.stepUntil("the spell has met a request", m.faults.hasStruck)
+	if spell.name == modelNoise {
+		m.stepFor(spell.length / 2)
+		m.faults.cutWatches(spell.victim)
+		m.stepFor(spell.length / 2)
+	} else {
+		m.stepFor(spell.length)
+	}
+	m.faults.end()
+
+	before := m.faults.deleted()
+	m.stepFor(modelCalm)
+	m.stepUntil("lapse deletes again after "+spell.String(), func() bool { return m.faults.deleted() > before })
+}
+
+func (m *model) stepFor(length time.Duration) {
+	for end := time.Now().Add(length); time.Now().Before(end); {
 		m.step()
 	}
-	heal()
-	underFaults := len(m.oracle.deletions())
-
-	var left int
-	m.until("all that is due has gone", func() (done bool) {
-		left, done = m.oracle.nothingDue()
-		return done
-	})
-	require.NoError(t, m.lapse.Stop())
-	deleted, lag := m.oracle.judge()
-	t.Logf("seed %d: %d operations, %d faults, %d kills; lapse deleted %d objects, %d of them under faults, and left %d; the longest lag was %s",
-		seed, operations, faults.count(), m.kills, deleted, underFaults, left, lag)
-	assert.Positive(t, underFaults)
-	assert.Positive(t, left)
-	assert.Positive(t, m.kills)
 }
 
-func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
-
-func (m *model) step() {
-	namespace := pick(m.random, m.scope...)
-	o := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: numbered(m.random.IntN(modelNames))}}
-	value := pick(m.random, "0", "1s", "2s", "4s", "1h", "1h", "never", "30", instant(time.Now().Add(2*time.Second)))
-	labels := pick(m.random, map[string]string{decide.TTLLabel: value}, map[string]string{"class": "doomed"},
-		map[string]string{decide.TTLLabel: value, "class": "doomed"}, map[string]string{decide.TTLLabel: value, decide.ProtectLabel: "true"})
-	next := m.oracle.current(namespace)
-	switch roll := m.random.IntN(1000); {
-	case roll < 1:
-		m.kills++
-		m.lapse.Kill()
-		m.launch()
-	case roll < 3:
-		m.proxy.cut(func(r request) bool { return r.verb == "WATCH" })
-	case roll < 5:
-		next.protected = !next.protected
-		m.setSurroundings(namespace, next)
-	case roll < 8:
-		next.after, next.suspended = pick(m.random, 0, 2*time.Second, time.Hour), m.random.IntN(4) == 0
-		m.setSurroundings(namespace, next)
-	case roll < 150:
-		m.oracle.remove(o)
-		fallthrough
-	case roll < 550:
-		o.Labels = labels
-		require.NoError(m, client.IgnoreAlreadyExists(cluster.Client.Create(m.Context(), o)))
-	default:
-		change := pick(m.random, ttl(value), ttl(value), unlabelled, protected, unprotected, unprotected, doomed, "labels: {class: null}", annotation(decide.RenewedAtAnnotation, ago(0)))
-		require.NoError(m, client.IgnoreNotFound(cluster.Client.Patch(m.Context(), o, m.metadataPatch(change))))
+func (m *model) stepUntil(what string, condition func() bool) {
+	for end := time.Now().Add(harness.Patience); !condition(); m.step() {
+		require.True(m, time.Now().Before(end), "waiting until %s", what)
 	}
 }
 
-func (m *model) setSurroundings(namespace string, next surroundings) {
-	m.oracle.change(namespace, next, func() {
-		m.apply(namespaceManifest(namespace, fmt.Sprintf(`labels: {lapse.dev/protect: "%t"}`, next.protected)))
-		m.apply(manifest(policyVersion, "ExpiryPolicy", "model",
-			spec(doomedConfigMaps, fmt.Sprintf("expire: {after: %q}, suspend: %t", next.after, next.suspended)), "namespace: "+namespace))
-	})
-}
-
-// faults disturbs about one request in five.
-type faults struct {
-	mu     sync.Mutex
-	random *rand.Rand
-	struck int
-}
-
-func (f *faults) count() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.struck
-}
-
-func (f *faults) strike(response http.ResponseWriter, r *http.Request, pass func()) {
-	f.mu.Lock()
-	roll, delay := f.random.IntN(100), time.Duration(f.random.Int64N(int64(maxDelay)))
-	if roll < 20 {
-		f.struck++
+// auditTrail explains a finding. The oracle does not read it.
+func (m *model) auditTrail(v *oracleVersion) string {
+	var lines []string
+	for _, process := range m.processes {
+		for _, line := range process.Audit() {
+			if line.UID == string(v.uid) {
+				lines = append(lines, fmt.Sprint("  audit: ", oracleTime(line.Time), " ", line.Outcome, " ", line.Reason, " ", line.Rule, " ", line.Detail))
+			}
+		}
 	}
-	f.mu.Unlock()
-	switch {
-	case roll < 1:
-		answer(http.StatusTooManyRequests, "1")(response, r, pass)
-	case roll < 3:
-		answer(http.StatusInternalServerError, "")(response, r, pass)
-	case roll < 5:
-		answer(http.StatusGone, "")(response, r, pass)
-	case roll < 7:
-		panic(http.ErrAbortHandler)
-	case roll < 9 && r.Method != http.MethodGet:
-		pass() // the request has its effect, and the answer breaks off
-		panic(http.ErrAbortHandler)
-	case roll < 20:
-		time.Sleep(delay)
-		fallthrough
-	default:
-		pass()
-	}
+	return strings.Join(lines[max(0, len(lines)-4):], "\n")
 }

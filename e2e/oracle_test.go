@@ -1,154 +1,262 @@
 package e2e
 
 import (
-	"context"
+	"cmp"
+	"fmt"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
-// surroundings is the state of a Namespace and of its policy. until is zero while it lasts.
-type surroundings struct {
-	protected, suspended bool
-	after                time.Duration
-	from, until          time.Time
+// oracleCensus is the number of versions after which the oracle looks for objects that are due and held.
+const oracleCensus = 200
+
+// The cases that a run must have had, beside a deletion of each resource.
+const (
+	oracleDeletedAfterGrace = "deleted: counted from a change"
+	oracleDeletedOwner      = "deleted: an owner with its dependents"
+	oracleDeletedOrphaning  = "deleted: an owner that orphans a protected object"
+	oracleDeletedWithVolume = "deleted: a claim with its volume"
+	oracleDeletedRetaining  = "deleted: a claim whose protected volume is retained"
+	oracleHeldDeep          = "held: through three links or more"
+	oracleHeldByCustom      = "held: by a custom object"
+	oracleHeldClusterScoped = "held: a cluster-scoped owner"
+	oracleHeldAfterAdoption = "held: after an adoption"
+	oracleCollected         = "gone: by Kubernetes' controllers"
+)
+
+// oracleFinding is a wrong deletion or a missed one.
+type oracleFinding struct {
+	about *oracleVersion
+	text  string
 }
 
-// deletion has the object as the API server held it at that instant.
-type deletion struct {
-	*corev1.ConfigMap
-	seen time.Time
+type oracleReport struct {
+	deleted, underFaults int
+	wrong                []oracleFinding
+	longestLag           time.Duration
+	cases                map[string]int
 }
 
-// oracle says what may be deleted. It shares no logic with lapse, and knows of deletions only by a watch of its own.
-type oracle struct {
-	*scene
-	history map[string][]surroundings
-	removed map[types.UID]bool // by the model
-
-	mu   sync.Mutex
-	gone []deletion
+// lacking names what has not occurred, and without which the run proves too little.
+func (r *oracleReport) lacking() []string {
+	wanted := []string{
+		"deleted: by a duration", "deleted: by an instant", "deleted: by a policy", oracleDeletedAfterGrace, oracleDeletedOwner,
+		oracleDeletedOrphaning, oracleDeletedWithVolume, oracleDeletedRetaining,
+		oracleHeldDeep, oracleHeldByCustom, oracleHeldClusterScoped, oracleHeldAfterAdoption, oracleCollected,
+	}
+	for _, name := range []string{oracleHeldItself, oracleHeldByNamespace, oracleHeldByDependent, oracleHeldByContents, oracleHeldByVolume, oracleHeldByPod} {
+		wanted = append(wanted, "held: by "+name)
+	}
+	for _, kind := range modelExpiringKinds {
+		wanted = append(wanted, "deleted: "+kind.String())
+	}
+	if 4*r.underFaults < r.deleted {
+		wanted = append(wanted, "a quarter of the deletions under faults")
+	}
+	return slices.DeleteFunc(wanted, func(name string) bool { return r.cases[name] > 0 })
 }
 
-func newOracle(s *scene) *oracle {
-	o := &oracle{scene: s, history: map[string][]surroundings{}, removed: map[types.UID]bool{}}
-	configMaps := cluster.Clientset.CoreV1().ConfigMaps("")
-	list, err := configMaps.List(s.Context(), metav1.ListOptions{Limit: 1})
-	require.NoError(s, err)
-	changes, err := watchtools.NewRetryWatcherWithContext(s.Context(), list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return configMaps.Watch(ctx, options)
-		},
-	})
-	require.NoError(s, err)
-	go func() {
-		for change := range changes.ResultChan() {
-			if configMap, ok := change.Object.(*corev1.ConfigMap); ok && change.Type == watch.Deleted && slices.Contains(s.scope, configMap.Namespace) {
-				o.mu.Lock()
-				o.gone = append(o.gone, deletion{configMap, time.Now()})
-				o.mu.Unlock()
+// oracleReplay goes through the history in the order in which it was stored.
+type oracleReplay struct {
+	*oracle
+	oracleReport
+	lag   *oracleLag
+	world *oracleWorld
+	last  map[types.UID]*oracleVersion // at the end of the history
+}
+
+// judge checks each of lapse's deletions against the cluster as it was just before, and that nothing else went without a cause.
+func (o *oracle) judge(record modelRecord) *oracleReport {
+	r := &oracleReplay{oracle: o, oracleReport: oracleReport{cases: map[string]int{}}, lag: newOracleLag(record), world: newOracleWorld(), last: map[types.UID]*oracleVersion{}}
+	history := o.versions()
+	slices.SortStableFunc(history, func(a, b *oracleVersion) int { return cmp.Compare(a.revision, b.revision) })
+	for _, v := range history {
+		r.last[v.uid] = v
+	}
+	byLapse := map[types.UID]deletion{}
+	for _, d := range slices.Backward(record.deletions) {
+		byLapse[*d.options.Preconditions.UID] = d
+	}
+	for i, v := range history {
+		if before := v.previous; v.going && before != nil && !before.going {
+			switch d, found := byLapse[v.uid]; {
+			case found:
+				r.judgeDeletion(before, d)
+			case o.removed[v.uid]:
+			case r.world.abandoned(before) || before.previous != nil && r.world.abandoned(before.previous):
+				r.cases[oracleCollected]++
+			default:
+				r.wrong = append(r.wrong, oracleFinding{v, fmt.Sprintf("%s went at %s by a way that the oracle does not know\n%s", v.oracleName, oracleTime(v.seen), r.story(v))})
 			}
 		}
-	}()
-	return o
-}
-
-func (o *oracle) current(namespace string) surroundings {
-	return o.history[namespace][len(o.history[namespace])-1]
-}
-
-// change counts both states as in force while apply runs.
-func (o *oracle) change(namespace string, next surroundings, apply func()) {
-	next.from = time.Now()
-	apply()
-	if past := o.history[namespace]; past != nil {
-		past[len(past)-1].until = time.Now()
+		if r.world.apply(v); i%oracleCensus == 0 {
+			r.countHolds(v.seen)
+		}
 	}
-	o.history[namespace] = append(o.history[namespace], next)
+	return &r.oracleReport
 }
 
-// remove deletes the object of that name, if there is one, and does not hold that against lapse.
-func (o *oracle) remove(name *corev1.ConfigMap) {
-	found := name.DeepCopy()
-	err := cluster.Client.Get(o.Context(), client.ObjectKeyFromObject(name), found)
-	if err == nil {
-		err = cluster.Client.Delete(o.Context(), found)
+func (r *oracleReplay) judgeDeletion(v *oracleVersion, d deletion) {
+	var objections []string
+	object := func(format string, values ...any) { objections = append(objections, fmt.Sprintf(format, values...)) }
+	propagation := *cmp.Or(d.options.PropagationPolicy, new(metav1.DeletePropagationBackground))
+	spell := r.lag.spellAt(d.sent, 0, func(modelSpell) bool { return true })
+
+	if v.keepsItself() {
+		object("it was protected")
 	}
-	require.True(o, err == nil || apierrors.IsNotFound(err), err)
-	o.removed[found.UID] = err == nil
+	if deadline, due := r.deadlineMet(v, d.sent); due {
+		r.cases["deleted: by "+deadline.rule]++
+		r.count(oracleDeletedAfterGrace, deadline.graced)
+	} else {
+		object("it was not due")
+	}
+	if wanted := v.wantedPropagation(); propagation != wanted {
+		object("it asks for %s", wanted)
+	}
+	if spell.name == modelSilence && spell.victim == nil && d.sent.Sub(spell.from) > oracleSilence {
+		object("every watch had been silent for %s", d.sent.Sub(spell.from))
+	}
+	for _, hold := range r.world.holds(v, propagation) {
+		if hold.doubtful {
+			continue
+		}
+		switch excuse := r.lag.excuse(v, hold, d.sent); excuse {
+		case "":
+			object("it was held by %s%s", hold, r.fate(hold))
+		case oracleWithinLag:
+			r.noteLag(hold.since(), d.sent)
+			fallthrough
+		default:
+			r.cases["allowed: "+excuse]++
+		}
+	}
+	if len(objections) > 0 {
+		recent := r.lag.spellAt(d.sent, statedLag, func(modelSpell) bool { return true })
+		r.wrong = append(r.wrong, oracleFinding{v, fmt.Sprintf("wrong: %s was deleted at %s with %s, but %s\n  during: %s\n  and after: %s\n%s",
+			v.oracleName, oracleTime(d.sent), propagation, strings.Join(objections[:min(3, len(objections))], "; "), spell, recent, r.story(v))})
+	}
+
+	r.deleted++
+	if spell.name != "" {
+		r.underFaults++
+		r.cases["deleted: under "+spell.name]++
+	}
+	r.cases["deleted: "+v.kind.String()]++
+	orphaning := propagation == metav1.DeletePropagationOrphan
+	r.count(oracleDeletedOwner, !orphaning && len(r.world.linked[oracleLink{oracleOwnedBy, string(v.uid)}]) > 0)
+	r.count(oracleDeletedOrphaning, orphaning && len(r.world.holds(v, metav1.DeletePropagationBackground)) > 0)
+	if volume := r.world.named[oracleName{modelVolumes, "", v.name}]; v.kind == modelClaims && volume != nil {
+		r.count(oracleDeletedWithVolume, len(volume.links) > 0)
+		r.count(oracleDeletedRetaining, len(volume.links) == 0 && volume.keepsItself())
+	}
 }
 
-// deletions returns lapse's.
-func (o *oracle) deletions() []deletion {
+func (r *oracleReplay) count(name string, occurred bool) {
+	if occurred {
+		r.cases[name]++
+	}
+}
+
+// noteLag leaves out the deletions that a fault may have made later.
+func (r *oracleReplay) noteLag(since, sent time.Time) {
+	if r.lag.spellAt(sent, 0, func(s modelSpell) bool { return s.name != modelNoise }).name == "" {
+		r.longestLag = max(r.longestLag, sent.Sub(since))
+	}
+}
+
+// deadlineMet tries the label, and then each version of the policy that lapse could still take to be in force.
+func (r *oracleReplay) deadlineMet(v *oracleVersion, sent time.Time) (oracleDeadline, bool) {
+	if deadline, ok := r.labelDeadline(v); ok && !deadline.at.After(sent) {
+		return deadline, true
+	}
+	replaced := sent
+	for policy := r.world.policyOf(v); policy != nil; policy = policy.previous {
+		if deadline, ok := r.policyDeadline(v, policy, r.lag.binds); ok && !deadline.at.After(sent) {
+			r.noteLag(replaced, sent)
+			return deadline, true
+		}
+		if replaced = policy.seen; r.lag.binds(oracleFact{policy, policy.seen}, sent) {
+			break
+		}
+	}
+	return oracleDeadline{}, false
+}
+
+// fate says what Kubernetes then did to the protected object. The sandbox has no plugin that deletes a volume.
+func (r *oracleReplay) fate(hold oracleHold) string {
+	if len(hold.path) == 0 || hold.name == oracleHeldByPod {
+		return ""
+	}
+	if last := r.last[hold.path[len(hold.path)-1].of.uid]; last.going && !r.removed[last.uid] {
+		return ", which was lost at " + oracleTime(last.seen)
+	}
+	return ""
+}
+
+// story has the last few versions of the object.
+func (o *oracle) story(v *oracleVersion) string {
+	var lines []string
+	for ; v != nil && len(lines) < 5; v = v.previous {
+		lines = append(lines, fmt.Sprintf("  %s: made %s, ttl %q, renewed %q, doomed %t, protected %t, propagation %q, finalizers %v, links %v",
+			oracleTime(v.seen), oracleTime(v.created), v.ttl, v.renewed, v.doomed, v.protected, v.propagation, v.finalizers, v.links))
+	}
+	slices.Reverse(lines)
+	return strings.Join(lines, "\n")
+}
+
+// countHolds counts the objects that are due, and stay for just one reason which binds.
+func (r *oracleReplay) countHolds(at time.Time) {
+	for _, v := range r.world.objects {
+		if !r.dueBy(r.world, v, at.Add(-time.Second)) {
+			continue
+		}
+		holds := r.world.holds(v, v.wantedPropagation())
+		r.count("held: by "+oracleHeldItself, v.keepsItself() && len(holds) == 0)
+		if v.keepsItself() || len(holds) != 1 || holds[0].doubtful || r.lag.excuse(v, holds[0], at) != "" {
+			continue
+		}
+		hold := holds[0]
+		r.cases["held: by "+hold.name]++
+		r.count(oracleHeldDeep, len(hold.path) >= 3)
+		r.count(oracleHeldByCustom, len(hold.path) > 0 && hold.path[len(hold.path)-1].of.kind.custom())
+		r.count(oracleHeldClusterScoped, !v.kind.namespaced && v.kind != modelNamespaceKind)
+		r.count(oracleHeldAfterAdoption, hold.name == oracleHeldByDependent && slices.ContainsFunc(hold.path, func(link oracleFact) bool {
+			return link.since != link.of.earliest(func(*oracleVersion) bool { return true }).seen
+		}))
+	}
+}
+
+// settle waits until all that is due and not held has gone, and the garbage collector has followed. It returns what never did.
+func (o *oracle) settle() (missed []oracleFinding) {
+	_ = harness.Until(o.Context(), func() (bool, error) { // missed says more than the timeout
+		if missed = o.outstanding(); len(missed) == 0 {
+			o.catchUp()
+			missed = o.outstanding()
+		}
+		return len(missed) == 0, nil
+	})
+	return missed
+}
+
+func (o *oracle) outstanding() (left []oracleFinding) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(o.gone), func(d deletion) bool { return o.removed[d.UID] })
-}
-
-func isDue(configMap *corev1.ConfigMap, around surroundings, at time.Time) bool {
-	value := configMap.Labels[decide.TTLLabel]
-	if _, protected := configMap.Labels[decide.ProtectLabel]; protected || value == "never" || around.protected {
-		return false
-	}
-	start := configMap.CreationTimestamp.Time
-	if renewed, err := time.Parse(time.RFC3339, configMap.Annotations[decide.RenewedAtAnnotation]); err == nil && renewed.After(start) {
-		start = renewed
-	}
-	duration, durationErr := time.ParseDuration(value)
-	date, dateErr := time.Parse("2006-01-02T150405Z", value)
-	return durationErr == nil && !start.Add(duration).After(at) || dateErr == nil && !date.After(at) ||
-		configMap.Labels["class"] == "doomed" && !around.suspended && !start.Add(around.after).After(at)
-}
-
-// nothingDue counts the objects that are left, and reports whether none of them is due within ten minutes.
-func (o *oracle) nothingDue() (left int, ok bool) {
-	for _, namespace := range o.scope {
-		list, err := cluster.Clientset.CoreV1().ConfigMaps(namespace).List(o.Context(), metav1.ListOptions{})
-		require.NoError(o, err)
-		if slices.ContainsFunc(list.Items, func(c corev1.ConfigMap) bool { return isDue(&c, o.current(namespace), time.Now().Add(10*time.Minute)) }) {
-			return 0, false
+	soon := time.Now().Add(time.Minute)
+	for _, v := range o.now.objects {
+		owners := slices.DeleteFunc(slices.Clone(v.links), func(link oracleLink) bool { return link.how != oracleOwnedBy })
+		switch {
+		case o.dueBy(o.now, v, soon) && !v.keepsItself() && len(o.now.holds(v, v.wantedPropagation())) == 0:
+			left = append(left, oracleFinding{v, fmt.Sprintf("missed: %s is due, and nothing holds it\n%s", v.oracleName, o.story(v))})
+		case !v.going && len(owners) > 0 && !slices.ContainsFunc(owners, func(link oracleLink) bool { return o.now.objects[types.UID(link.to)] != nil }):
+			left = append(left, oracleFinding{v, fmt.Sprintf("the garbage collector has not taken %s, whose owners are gone\n%s", v.oracleName, o.story(v))})
 		}
-		left += len(list.Items)
 	}
-	return left, true
-}
-
-// judge checks each deletion, and returns the longest that one came after the end of the state that allowed it.
-func (o *oracle) judge() (deleted int, worstLag time.Duration) {
-	last := o.configMap("last")
-	o.removed[last.GetUID()] = true
-	o.scene.remove(last)
-	o.until("the watch has caught up", func() bool {
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		return slices.ContainsFunc(o.gone, func(d deletion) bool { return d.UID == last.GetUID() })
-	})
-	for _, d := range o.deletions() {
-		lag := time.Hour
-		for _, around := range o.history[d.Namespace] {
-			switch {
-			case around.from.After(d.seen) || !isDue(d.ConfigMap, around, d.seen):
-			case around.until.IsZero():
-				lag = 0
-			default:
-				lag = min(lag, max(0, d.seen.Sub(around.until)))
-			}
-		}
-		assert.LessOrEqual(o, lag, statedLag, "%s/%s, made at %s, was deleted at %s with %v and %v", d.Namespace, d.Name, d.CreationTimestamp, d.seen, d.Labels, d.Annotations)
-		deleted, worstLag = deleted+1, max(worstLag, lag)
-	}
-	return deleted, worstLag
+	return left
 }

@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"slices"
+	"time"
+)
+
+// All the slack that lapse is given is in this file. An object's own metadata has none. A fact about another object
+// binds if it was still true when the API server deleted, and the oracle had seen it long enough before lapse sent the DELETE.
+const (
+	// statedLag is how long a change to another object may take to bind, with the proxy's delays.
+	statedLag = 5 * time.Second
+	// oracleSilence is how long lapse may take to notice that its watches are silent.
+	oracleSilence = 30 * time.Second
+	// oracleUnreadable is how long a link that cannot be read holds objects outside its namespace.
+	oracleUnreadable = 10 * time.Second
+)
+
+// oracleGap is a time in which one of lapse's watches on a resource was not open.
+type oracleGap struct {
+	from, until time.Time
+	failed      bool // a fault kept it closed
+}
+
+// oracleLag knows what lapse could have known, from the proxy's record.
+type oracleLag struct {
+	modelRecord
+	gaps map[*modelKind][]oracleGap // of custom resources, the latest first
+}
+
+func newOracleLag(record modelRecord) *oracleLag {
+	l := &oracleLag{record, map[*modelKind][]oracleGap{}}
+	last := map[modelWatch]time.Time{} // by kind and selector, the latest close
+	addGap := func(kind *modelKind, from, until time.Time) {
+		l.gaps[kind] = append(l.gaps[kind], oracleGap{from, until, l.failedBetween(kind, from.Add(-statedLag), until)})
+	}
+	end := time.Now()
+	for _, watch := range record.watches {
+		if watch.kind == nil || !watch.kind.custom() {
+			continue
+		}
+		key := modelWatch{kind: watch.kind, selector: watch.selector}
+		if last[key].Before(watch.opened) {
+			addGap(watch.kind, last[key], watch.opened)
+		}
+		if watch.closed.IsZero() {
+			watch.closed = end
+		}
+		if watch.closed.After(last[key]) {
+			last[key] = watch.closed
+		}
+	}
+	for key, closed := range last {
+		addGap(key.kind, closed, end)
+	}
+	for _, gaps := range l.gaps {
+		slices.SortFunc(gaps, func(a, b oracleGap) int { return b.until.Compare(a.until) })
+	}
+	return l
+}
+
+func (l *oracleLag) failedBetween(kind *modelKind, from, until time.Time) bool {
+	return slices.ContainsFunc(l.failures[kind], func(at time.Time) bool { return !at.Before(from) && !at.After(until) })
+}
+
+// spellAt returns the spell that was on at that time or up to slack before it, or else the zero spell.
+func (l *oracleLag) spellAt(at time.Time, slack time.Duration, wanted func(modelSpell) bool) modelSpell {
+	for _, spell := range l.spells {
+		if !at.Before(spell.from) && at.Before(spell.until.Add(slack)) && wanted(spell) {
+			return spell
+		}
+	}
+	return modelSpell{}
+}
+
+// binds reports whether lapse had to know the fact at that time.
+// For the first 30 seconds of a silence on the fact's resource, the clock stands at the start of the silence.
+func (l *oracleLag) binds(fact oracleFact, at time.Time) bool {
+	silence := l.spellAt(at, statedLag, func(s modelSpell) bool { return s.name == modelSilence && s.hits(fact.of.kind) })
+	if at.Before(silence.from.Add(oracleSilence)) {
+		at = silence.from
+	}
+	return fact.since.Before(at.Add(-statedLag))
+}
+
+const (
+	oracleWithinLag      = "the stated lag"
+	oracleWithinSilence  = "a silence"
+	oracleFailingCustom  = "a failing custom resource"
+	oracleUnreadableLink = "an unreadable link"
+)
+
+// excuse names the allowance under which the hold did not bind a DELETE of the object. It is empty if the hold did bind.
+func (l *oracleLag) excuse(v *oracleVersion, hold oracleHold, sent time.Time) string {
+	switch {
+	case !hold.since().Before(sent.Add(-statedLag)):
+		return oracleWithinLag
+	case slices.ContainsFunc(hold.facts(), func(fact oracleFact) bool { return !l.binds(fact, sent) }):
+		return oracleWithinSilence
+	case l.beganUnseen(v, hold, sent):
+		return oracleFailingCustom
+	case l.behindUnreadableLink(v, hold, sent):
+		return oracleUnreadableLink
+	}
+	return ""
+}
+
+// By design one broken API group does not stall the rest. So a custom object that gains a protection, or a protected
+// one that gains an owner, while lapse cannot watch its resource holds only Namespaces. What it held before still binds.
+func (l *oracleLag) beganUnseen(v *oracleVersion, hold oracleHold, sent time.Time) bool {
+	if v.kind == modelNamespaceKind || len(hold.path) == 0 {
+		return false
+	}
+	last := hold.path[len(hold.path)-1]
+	// The failure began with the first of a run of gaps between which lapse had less than the stated lag to learn and store.
+	began := sent
+	for _, gap := range l.gaps[last.of.kind] {
+		if gap.from.Before(began) && gap.until.After(began.Add(-statedLag)) && (gap.failed || began != sent) {
+			began = gap.from
+		}
+	}
+	return began != sent && (!l.binds(last, began) || !l.binds(hold.protection[0], began))
+}
+
+// By design trouble in one namespace does not hold up the cluster. So a link that lapse has been unable to read for
+// over ten seconds holds no cluster-scoped object but its own Namespace.
+func (l *oracleLag) behindUnreadableLink(v *oracleVersion, hold oracleHold, sent time.Time) bool {
+	if v.kind.namespaced || len(hold.path) == 0 {
+		return false
+	}
+	return slices.ContainsFunc(hold.path[:len(hold.path)-1], func(link oracleFact) bool {
+		return link.of.kind.namespaced && link.of.namespace != v.name && l.spellAt(sent, statedLag, func(s modelSpell) bool {
+			return (s.name == modelNotFound || s.name == modelUnlisted) && s.hits(link.of.kind) &&
+				min(sent.Sub(s.from), s.until.Sub(s.from)) > oracleUnreadable
+		}).name != ""
+	})
+}
