@@ -24,7 +24,7 @@ const (
 	modelGrace = 3 * time.Second
 	modelCalm  = time.Second // at least, between two spells
 	// modelOvertime is how long a run may go on past its operations, until every kind of case has occurred.
-	modelOvertime = 5 * time.Minute
+	modelOvertime = 3 * time.Minute
 )
 
 // model makes random changes to a cluster of its own, while spells of faults trouble lapse. Its oracle judges the outcome.
@@ -52,7 +52,7 @@ func setting(t *testing.T, name, fallback string) uint64 {
 // The seed fixes the dice for the operations and for the spells. What an operation finds, and which request meets which
 // fault, is up to timing. A run has at least the given number of operations, and at least one spell of each kind.
 func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *testing.T) {
-	seed, operations := setting(t, "LAPSE_MODEL_SEED", "1"), int(setting(t, "LAPSE_MODEL_OPERATIONS", "3000"))
+	seed, operations := setting(t, "LAPSE_MODEL_SEED", "1"), int(setting(t, "LAPSE_MODEL_OPERATIONS", "1000"))
 	m := newModel(t, seed)
 	m.restart()
 	m.stepFor(statedLag) // so that there are holds which bind

@@ -217,7 +217,10 @@ func (f *faults) serve(response http.ResponseWriter, r *http.Request, _ func()) 
 	case r.Method == http.MethodDelete:
 		f.locked(func() { f.deleting++ })
 		defer f.locked(func() { f.deleting-- })
-		r = r.WithContext(context.WithoutCancel(r.Context())) // the oracle needs the answer even if lapse is killed
+		// The oracle needs the answer even if lapse is killed. Given a context that cannot end, ReverseProxy would heed the connection.
+		ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+		defer cancel()
+		r = r.WithContext(ctx)
 		forward.ModifyResponse = f.recordDeletion(deletion{path: r.URL.Path, sent: arrived}, body)
 	case r.URL.Query().Get("watch") == "true":
 		forward.ModifyResponse = f.followWatch(kind, r)
