@@ -24,7 +24,7 @@ const (
 	modelGrace = 3 * time.Second
 	modelCalm  = time.Second // at least, between two spells
 	// modelOvertime is how long a run may go on past its operations, until every kind of case has occurred.
-	modelOvertime = 3 * time.Minute
+	modelOvertime = 4 * time.Minute
 )
 
 // model makes random changes to a cluster of its own, while spells of faults trouble lapse. Its oracle judges the outcome.

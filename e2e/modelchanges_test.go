@@ -24,7 +24,7 @@ import (
 const (
 	modelNamespaces = 4
 	modelNames      = 30 // of loose objects, for each kind and namespace; ConfigMaps have three times as many
-	modelFamilies   = 90
+	modelFamilies   = 130
 )
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -46,9 +46,9 @@ func (m *model) step() {
 		m.patch(modelNamespaceKind, "", namespace, fmt.Sprintf(`metadata: {labels: {lapse.dev/protect: "%t"}}`, m.oneIn(4)))
 	case roll < 6:
 		m.patch(modelPolicies, namespace, "model", fmt.Sprintf("spec: {expire: {after: %s}, suspend: %t}", pick(m.random, "0s", "2s", "1h"), m.oneIn(4)))
-	case roll < 46:
+	case roll < 76:
 		m.replaceFamily(namespace)
-	case roll < 116:
+	case roll < 166:
 		m.changeFamily()
 	default:
 		m.changeLooseObject(namespace)
@@ -150,7 +150,7 @@ func (m *model) buildChain(namespace string, owner *oracleVersion, length int) (
 func (m *model) buildClaim(namespace, metadata string) []*oracleVersion {
 	name := unique("data")
 	members := []*oracleVersion{
-		m.create(modelVolumes, "", name, modelVolumeSpec(pick(m.random, "Delete", "Delete", "Retain"), fmt.Sprintf("{namespace: %s, name: %s}", namespace, name)), m.anyProtection()),
+		m.create(modelVolumes, "", name, modelVolumeSpec(pick(m.random, "Delete", "Retain"), fmt.Sprintf("{namespace: %s, name: %s}", namespace, name)), m.anyProtection()),
 		m.create(modelClaims, namespace, name, modelClaimSpec(name), metadata),
 	}
 	if m.oneIn(3) {
