@@ -16,7 +16,7 @@ const (
 	oracleUnreadable = 10 * time.Second
 )
 
-// oracleGap is a time in which one of lapse's watches on a resource was not open.
+// oracleGap is a time in which one of lapse's watches on a resource was not open, or was silent.
 type oracleGap struct {
 	from, until time.Time
 	failed      bool // a fault kept it closed
@@ -52,6 +52,13 @@ func newOracleLag(record modelRecord) *oracleLag {
 	}
 	for key, closed := range last {
 		addGap(key.kind, closed, end)
+	}
+	for _, spell := range record.spells {
+		for _, kind := range modelKinds {
+			if spell.name == modelSilence && kind.custom() && spell.hits(kind) {
+				l.gaps[kind] = append(l.gaps[kind], oracleGap{from: spell.from, until: spell.until})
+			}
+		}
 	}
 	for _, gaps := range l.gaps {
 		slices.SortFunc(gaps, func(a, b oracleGap) int { return b.until.Compare(a.until) })
