@@ -103,11 +103,19 @@ type modelWatch struct {
 	opened, closed time.Time
 }
 
+// modelList is a list, with no selector, that went through undisturbed.
+type modelList struct {
+	kind      *modelKind
+	namespace string
+	at        time.Time
+}
+
 // modelRecord is what the proxy has done and seen.
 type modelRecord struct {
 	spells    []modelSpell
 	deletions []deletion
 	watches   []modelWatch
+	lists     []modelList // of custom resources
 	struck    map[string]int
 	failures  map[*modelKind][]time.Time // when a fault kept lapse from reading the resource
 }
@@ -191,7 +199,8 @@ func (f *faults) idle() (idle bool) {
 
 func (f *faults) record() (r modelRecord) {
 	f.locked(func() {
-		r = modelRecord{slices.Clone(f.seen.spells), slices.Clone(f.seen.deletions), slices.Clone(f.seen.watches), maps.Clone(f.seen.struck), maps.Clone(f.seen.failures)}
+		r = modelRecord{slices.Clone(f.seen.spells), slices.Clone(f.seen.deletions), slices.Clone(f.seen.watches), slices.Clone(f.seen.lists),
+			maps.Clone(f.seen.struck), maps.Clone(f.seen.failures)}
 	})
 	return r
 }
@@ -210,7 +219,7 @@ func (f *faults) cutWatches(victim *modelKind) {
 
 func (f *faults) serve(response http.ResponseWriter, r *http.Request, _ func()) {
 	arrived, forward := time.Now(), f.forward
-	kind, _, name := modelTarget(r.URL.Path)
+	kind, namespace, name := modelTarget(r.URL.Path)
 	body, _ := io.ReadAll(r.Body) // it is in memory
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	switch {
@@ -272,6 +281,9 @@ func (f *faults) serve(response http.ResponseWriter, r *http.Request, _ func()) 
 		})
 	}
 	forward.ServeHTTP(response, r)
+	if query := r.URL.Query(); unread != nil && kind.custom() && r.Context().Err() == nil && query.Get("watch")+query.Get("labelSelector")+query.Get("fieldSelector") == "" {
+		f.locked(func() { f.seen.lists = append(f.seen.lists, modelList{kind, namespace, arrived}) })
+	}
 }
 
 // modelDisturb returns the fault for a roll under 20.

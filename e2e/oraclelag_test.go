@@ -114,6 +114,7 @@ func (l *oracleLag) excuse(v *oracleVersion, hold oracleHold, sent time.Time) st
 
 // By design one broken API group does not stall the rest. So a custom object that gains a protection, or a protected
 // one that gains an owner, while lapse cannot watch its resource holds only Namespaces. What it held before still binds.
+// No watch shows the contents of a protected Namespace, so those count as known from the first list that had them.
 func (l *oracleLag) beganUnseen(v *oracleVersion, hold oracleHold, sent time.Time) bool {
 	if v.kind == modelNamespaceKind || len(hold.path) == 0 {
 		return false
@@ -126,7 +127,16 @@ func (l *oracleLag) beganUnseen(v *oracleVersion, hold oracleHold, sent time.Tim
 			began = gap.from
 		}
 	}
-	return began != sent && (!l.binds(last, began) || !l.binds(hold.protection[0], began))
+	if began == sent {
+		return false
+	}
+	if hold.protection[0].of == last.of {
+		return !l.binds(last, began) || !l.binds(hold.protection[0], began)
+	}
+	return !slices.ContainsFunc(l.lists, func(list modelList) bool {
+		return list.kind == last.of.kind && (list.namespace == "" || list.namespace == last.of.namespace) &&
+			list.at.After(last.since) && l.binds(hold.protection[0], list.at) && list.at.Before(began.Add(-statedLag))
+	})
 }
 
 // By design trouble in one namespace does not hold up the cluster. So a link that lapse has been unable to read for
