@@ -40,10 +40,11 @@ func (m *model) sometimes(n int, metadata ...string) string {
 }
 
 func (m *model) step() {
-	namespace := pick(m.random, m.namespaces...)
+	// The first namespace is always protected. Little can happen there, so it gets half as many changes.
+	namespace := m.namespaces[(1+m.random.IntN(2*modelNamespaces-1))/2]
 	switch roll := m.random.IntN(1000); {
 	case roll < 3:
-		m.patch(modelNamespaceKind, "", namespace, fmt.Sprintf(`metadata: {labels: {lapse.dev/protect: "%t"}}`, m.oneIn(4)))
+		m.patch(modelNamespaceKind, "", pick(m.random, m.namespaces[1:]...), fmt.Sprintf(`metadata: {labels: {lapse.dev/protect: "%t"}}`, m.oneIn(3)))
 	case roll < 6:
 		m.patch(modelPolicies, namespace, "model", fmt.Sprintf("spec: {expire: {after: %s}, suspend: %t}", pick(m.random, "0s", "2s", "1h"), m.oneIn(4)))
 	case roll < 76:
