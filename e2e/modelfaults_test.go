@@ -309,8 +309,11 @@ func modelDisturb(roll int, delay time.Duration) fault {
 	}
 }
 
+// modelEdit sees the API server's answer before lapse does.
+type modelEdit func(*http.Response) error
+
 // modelRewrite edits the JSON of the answer to the request.
-func modelRewrite(r *http.Request, edit func(map[string]any)) func(*http.Response) error {
+func modelRewrite(r *http.Request, edit func(map[string]any)) modelEdit {
 	r.Header.Del("Accept-Encoding")
 	r.Header.Del("If-None-Match")
 	return func(answer *http.Response) error {
@@ -328,7 +331,7 @@ func modelRewrite(r *http.Request, edit func(map[string]any)) func(*http.Respons
 	}
 }
 
-func (f *faults) recordDeletion(d deletion, body []byte) func(*http.Response) error {
+func (f *faults) recordDeletion(d deletion, body []byte) modelEdit {
 	return func(answer *http.Response) error {
 		if answer.StatusCode < http.StatusMultipleChoices && assert.NoError(f, json.Unmarshal(body, &d.options)) &&
 			assert.True(f, d.options.Preconditions != nil && d.options.Preconditions.UID != nil, "the DELETE of %s names no UID", d.path) {
@@ -339,7 +342,7 @@ func (f *faults) recordDeletion(d deletion, body []byte) func(*http.Response) er
 }
 
 // followWatch records when the watch is open, and lets a silence hold it up.
-func (f *faults) followWatch(kind *modelKind, r *http.Request) func(*http.Response) error {
+func (f *faults) followWatch(kind *modelKind, r *http.Request) modelEdit {
 	return func(answer *http.Response) error {
 		if answer.StatusCode != http.StatusOK {
 			return nil

@@ -123,11 +123,11 @@ func (l *oracleLag) beganUnseen(v *oracleVersion, hold oracleHold, sent time.Tim
 	// The failure began with the first of a run of gaps between which lapse had less than the stated lag to learn and store.
 	began := sent
 	for _, gap := range l.gaps[last.of.kind] {
-		if gap.from.Before(began) && gap.until.After(began.Add(-statedLag)) && (gap.failed || began != sent) {
+		if gap.from.Before(began) && gap.until.After(began.Add(-statedLag)) && (gap.failed || began.Before(sent)) {
 			began = gap.from
 		}
 	}
-	if began == sent {
+	if began.Equal(sent) {
 		return false
 	}
 	if hold.protection[0].of == last.of {
