@@ -70,9 +70,9 @@ func (l *oracleLag) failedBetween(kind *modelKind, from, until time.Time) bool {
 	return slices.ContainsFunc(l.failures[kind], func(at time.Time) bool { return !at.Before(from) && !at.After(until) })
 }
 
-// spellAt returns the spell that was on at that time or up to slack before it, or else the zero spell.
+// spellAt returns the last spell that was on at that time or up to slack before it, or else the zero spell.
 func (l *oracleLag) spellAt(at time.Time, slack time.Duration, wanted func(modelSpell) bool) modelSpell {
-	for _, spell := range l.spells {
+	for _, spell := range slices.Backward(l.spells) {
 		if !at.Before(spell.from) && at.Before(spell.until.Add(slack)) && wanted(spell) {
 			return spell
 		}
