@@ -20,13 +20,15 @@ const (
 
 // connectLocked gives the node the edges that its object calls for, and has the new links read.
 func (g *Graph) connectLocked(n *node) {
-	before := n.parents
+	before, wasResolved := n.parents, n.unresolved == nil
 	n.parents, n.unresolved = nil, nil
 	for _, e := range before {
 		delete(e.parent.children, e)
 	}
 	if n.object != nil {
-		g.connectOwnersLocked(n)
+		if g.connectOwnersLocked(n, before); wasResolved {
+			n.unresolvedAt = g.config.Clock.Now()
+		}
 		for _, binding := range n.object.Bindings {
 			g.attachLocked(binding.ObjectID, &edge{child: n, uid: binding.UID})
 		}
@@ -35,7 +37,7 @@ func (g *Graph) connectLocked(n *node) {
 		if n.id.Namespace != "" {
 			g.attachLocked(decide.NamespaceID(n.id.Namespace), &edge{child: n})
 		}
-		if resource := g.config.Reader.Resource(n.id.Resource); resource != nil && resource.Custom {
+		if resource := g.config.Reader.Resource(n.id.Resource); resource == nil || resource.Custom {
 			g.attachLocked(definitionOf(n.id.Resource), &edge{child: n})
 		}
 	}
@@ -53,11 +55,15 @@ func definitionOf(resource schema.GroupResource) decide.ObjectID {
 
 // connectOwnersLocked matches as the garbage collector does: by kind, name and UID, in the object's namespace or
 // among cluster-scoped objects. A reference that matches nothing can delete nothing through lapse.
-func (g *Graph) connectOwnersLocked(n *node) {
+func (g *Graph) connectOwnersLocked(n *node, before []*edge) {
 	for _, owner := range n.object.Owners[:min(len(n.object.Owners), maxOwners)] {
 		resource, err := g.config.Reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), n.seenAt)
 		if err != nil {
 			n.unresolved = err
+		}
+		// A resource that has left discovery may still exist. The next read of the link will tell.
+		if i := slices.IndexFunc(before, func(e *edge) bool { return e.owner && e.uid == owner.UID && e.parent.id.Name == owner.Name }); resource == nil && i >= 0 {
+			g.attachLocked(before[i].parent.id, &edge{child: n, uid: owner.UID, owner: true})
 		}
 		if resource == nil || resource.Namespaced && n.id.Namespace == "" || owner.UID == "" {
 			continue

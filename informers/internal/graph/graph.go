@@ -69,12 +69,13 @@ type node struct {
 	parents  []*edge
 	children map[*edge]bool
 
-	unread     bool      // its next read is awaited
-	queued     bool      // in Graph.queue
-	outdatedAt time.Time // no read that began before counts
-	failure    error     // of the last read
-	failedAt   time.Time // the first of the failures in a row
-	unresolved error     // why one of its owners has no edge
+	unread       bool      // its next read is awaited
+	queued       bool      // in Graph.queue
+	outdatedAt   time.Time // no read that began before counts
+	failure      error     // of the last read
+	failedAt     time.Time // the first of the failures in a row
+	unresolved   error     // why the resource of one of its owners is not known
+	unresolvedAt time.Time
 
 	endedAt time.Time // zero while its protection lasts
 	endSeen bool

@@ -30,10 +30,11 @@ const (
 type world struct {
 	*testing.T
 	*Graph
-	clock     *clocktesting.FakeClock
-	source    *Source
-	resources map[string]*decide.Resource
-	blind     bool
+	clock        *clocktesting.FakeClock
+	source       *Source
+	resources    map[string]*decide.Resource
+	blind        bool
+	undiscovered string
 
 	mu        sync.Mutex
 	objects   map[decide.ObjectID]*Object
@@ -77,7 +78,7 @@ func (w *world) Get(_ context.Context, id decide.ObjectID) (*Object, error) {
 }
 
 func (w *world) Resolve(kind schema.GroupVersionKind, _ time.Time) (*decide.Resource, error) {
-	if kind.Kind == "doubtful" {
+	if kind.Kind == "doubtful" || kind.Kind == w.undiscovered {
 		return nil, errors.New("discovery fails")
 	}
 	return w.resources[kind.Kind], nil
@@ -199,6 +200,8 @@ func TestAnUnreadableLinkHoldsItsNamespaceAndLittleElse(t *testing.T) {
 	w.failures[id("clusterroles/denied")] = ErrDenied
 	w.protect("configmaps/a/precious", "secrets/a/denied", "clusterroles/denied")
 	w.protect("configmaps/d/precious", "doubtful/d/x")
+	w.expect("Unknown", "clusterroles/other")
+	w.clock.Step(spillOver)
 	w.expect("waits", "configmaps/a/other", "clusterroles/other")
 	w.settle()
 	w.expect("Unknown", "configmaps/a/other", "configmaps/d/other")
@@ -287,4 +290,16 @@ func TestOneObjectCausesABoundedNumberOfReads(t *testing.T) {
 	}
 	w.protect("configmaps/a/precious", owners...)
 	assert.Len(t, w.takeQueue(), maxOwners+1) // and its Namespace
+}
+
+func TestALinkWhoseResourceLeavesDiscoveryKeepsItsOwners(t *testing.T) {
+	w := newWorld(t)
+	w.make("widgets.example.com/a/middle", "clusterroles/top")
+	w.protect("configmaps/a/precious", "widgets.example.com/a/middle")
+	w.settle()
+	w.undiscovered = "widgets.example.com"
+	w.Review()
+	w.clock.Step(time.Hour)
+	w.sweep()
+	w.expect("ProtectedDependent", "clusterroles/top")
 }

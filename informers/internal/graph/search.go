@@ -105,7 +105,12 @@ func (g *Graph) doubtLocked(key decide.Key) (veto decide.Veto) {
 			switch {
 			case (namespace == "" || place == "") && !g.reachesLocked(n, namespace):
 			case cause != nil && !errors.Is(cause, ErrLookingUp):
-				return decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may take along a protected object, by way of %s: %v", n.id, cause)}
+				veto = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may take along a protected object, by way of %s: %v", n.id, cause)}
+				if place != namespace {
+					// Those who may read this object may not be allowed to know that one.
+					veto.Detail, veto.Recheck = fmt.Sprintf("it may take along a protected object, by way of one of the %s that cannot be followed up", n.id.Resource), spillOver
+				}
+				return veto
 			default:
 				veto = decide.Veto{Reason: decide.Unknown, Detail: "the owners of a protected object are still being read", Brief: true}
 			}
@@ -134,7 +139,8 @@ func (g *Graph) reachesLocked(n *node, namespace string) bool {
 		return resource != nil && resource.BindsIntoNamespaces() && (n.unread || n.failure != nil) && n.keepsClusterScoped(map[*node]bool{})
 	}
 	switch failing := n.failure != nil && !errors.Is(n.failure, ErrDenied); {
-	case n.unread && n.failure == nil, errors.Is(n.unresolved, ErrLookingUp), failing && g.config.Clock.Since(n.failedAt) < spillOver:
+	case n.unread && n.failure == nil, errors.Is(n.unresolved, ErrLookingUp), failing && g.config.Clock.Since(n.failedAt) < spillOver,
+		n.unresolved != nil && g.config.Clock.Since(n.unresolvedAt) < spillOver:
 		return true
 	default:
 		return n.id.Namespace == "" && n.keepsClusterScoped(map[*node]bool{})
