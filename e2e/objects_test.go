@@ -119,6 +119,41 @@ func (s *scene) definition(group, scope string, metadata ...string) object {
 	return definition
 }
 
+// customKind installs a kind in version v1 that takes any content, until the end of the test.
+func (s *scene) customKind(group, kind, scope string, metadata ...string) object {
+	s.Helper()
+	plural := strings.ToLower(kind) + "s"
+	definition := s.removeAtEnd(s.apply(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", plural+"."+group, fmt.Sprintf(
+		`spec: {group: %s, scope: %s, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
+		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, scope, kind, plural),
+		append(metadata, annotation("api-approved.kubernetes.io", "unapproved, for tests"))...)))
+	s.until(plural+" are served", func() bool {
+		return cluster.Clientset.RESTClient().Get().AbsPath("/apis", group, "v1", plural).Do(s.Context()).Error() == nil
+	})
+	return definition
+}
+
+// gadgets is a custom resource in a group that no other test uses.
+type gadgets struct {
+	scene           *scene
+	definition      object
+	group, resource string
+}
+
+func (s *scene) ownGadgets(scope string, metadata ...string) gadgets {
+	s.Helper()
+	group := unique("group") + ".example.com"
+	return gadgets{s, s.customKind(group, "Gadget", scope, metadata...), group, "gadgets." + group}
+}
+
+func (g gadgets) create(name string, metadata ...string) object {
+	g.scene.Helper()
+	return g.scene.apply(manifest(g.group+"/v1", "Gadget", name, "", metadata...))
+}
+
+// requests picks all that go to the group.
+func (g gadgets) requests(r request) bool { return strings.HasPrefix(r.path, "/apis/"+g.group+"/") }
+
 // configMaps makes many at once, named by their number.
 func (s *scene) configMaps(count int, fill func(*corev1.ConfigMap)) {
 	s.Helper()
@@ -153,10 +188,16 @@ func (s *scene) yesterdaysConfigMap(name string, metadata ...string) object {
 	return s.backdate(s.configMap(name, metadata...))
 }
 
-// backdate makes a ConfigMap, ReplicaSet or Namespace a day old. It writes to etcd, since the API server sets creationTimestamp itself.
+// backdate makes a ConfigMap, Deployment, ReplicaSet or Namespace a day old, and untouched since.
+// It writes to etcd, since the API server sets those times itself.
 func (s *scene) backdate(o object) object {
 	s.Helper()
-	o.SetCreationTimestamp(metav1.NewTime(time.Now().Add(-24 * time.Hour)))
+	yesterday, managers := metav1.NewTime(time.Now().Add(-24*time.Hour)), o.GetManagedFields()
+	for i := range managers {
+		managers[i].Time = &yesterday
+	}
+	o.SetManagedFields(managers)
+	o.SetCreationTimestamp(yesterday)
 	o.SetResourceVersion("")
 	value, err := o.MarshalJSON()
 	require.NoError(s, err)

@@ -69,6 +69,8 @@ type proxy struct {
 	mu         sync.Mutex
 	requests   []request
 	injections []*injection
+	silences   []silence
+	forward    http.Handler
 }
 
 // throughProxy comes before start.
@@ -81,7 +83,7 @@ func (s *scene) throughProxy() *proxy {
 	forward.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(s.credentials))
 	require.NoError(s, err)
 
-	s.proxy = &proxy{}
+	s.proxy = &proxy{forward: forward}
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
 		s.proxy.serve(response, r, forward)
 	}))
@@ -111,7 +113,10 @@ func (p *proxy) serve(response http.ResponseWriter, r *http.Request, forward htt
 		handle = p.injections[i].fault
 	}
 	p.mu.Unlock()
-	handle(response, r, func() { forward.ServeHTTP(response, r) })
+	handle(response, r, func() {
+		forward.ServeHTTP(gatedResponse{response, func() { p.awaitSound(seen) }}, r)
+		p.awaitSound(seen) // the end of a stream is news too
+	})
 }
 
 // inject applies the fault to the requests that the filter picks, until heal is called.

@@ -165,6 +165,24 @@ func (s *scene) requireKept(o object, reason string) harness.Line {
 	return line
 }
 
+// requireKeptForAnyReason is requireKept where several reasons would be right.
+func (s *scene) requireKeptForAnyReason(o object) {
+	s.Helper()
+	line := s.awaitLine(o.GetName()+" to be kept", func(line harness.Line) bool {
+		return line.UID == string(o.GetUID()) && (line.Outcome == "kept" || line.Outcome == "deleted")
+	})
+	require.Equal(s, "kept", line.Outcome, o.GetName())
+	s.requirePresent(o)
+}
+
+// requireDeleteAccepted is requireDeleted for what takes long to go, such as a Namespace.
+func (s *scene) requireDeleteAccepted(objects ...object) {
+	s.Helper()
+	for _, o := range objects {
+		s.awaitAudit(o, "deleted", "Expired")
+	}
+}
+
 // requireDeleted waits for lapse to delete each object, and checks that none went early.
 func (s *scene) requireDeleted(objects ...object) {
 	s.Helper()
