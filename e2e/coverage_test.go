@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
@@ -83,7 +84,7 @@ func TestAnIdleRoundReviewsNoRightAndListsNothing(t *testing.T) {
 	proxy := s.throughProxy()
 	s.start("--discovery-interval=1s", "--dry-run")
 	costly := func(r request) bool {
-		return r.path != "/api" && r.path != "/apis" && !strings.HasSuffix(r.path, "rulesreviews")
+		return r.path != "/api" && r.path != "/apis" && !strings.HasSuffix(r.path, "rulesreviews") && !renewsAWatch(r)
 	}
 	rounds := sent(http.MethodPost, "/selfsubjectrulesreviews")
 	s.awaitRequests(len(proxy.seen(rounds))+2, rounds)
@@ -139,26 +140,40 @@ func TestChangesDuringAGapInTheWatchAreCaughtUp(t *testing.T) {
 	assert.Len(t, aboutObjects, 2, "one for the grace, and one for the invalid value")
 }
 
-func TestABrokenResourceDoesNotStallTheRest(t *testing.T) {
+func TestABrokenCustomResourceDoesNotStallTheRest(t *testing.T) {
 	t.Parallel()
 	for name, fault := range map[string]fault{"403": answer(http.StatusForbidden, ""), "500": answer(http.StatusInternalServerError, ""), "hang": hang} {
 		t.Run(name, func(t *testing.T) {
-			s := parallelScene(t, "configmaps", "secrets")
-			heal := s.throughProxy().inject(readsOf("secrets"), fault)
-			secret := s.secret("due", expired)
+			s := parallelScene(t, "configmaps")
+			custom := s.ownGadgets("Namespaced")
+			s.grant(deleting, custom.resource)
+			heal := s.throughProxy().breakReads(custom.requests, fault)
+			o := custom.create("due", expired)
 			s.start()
 			s.passTime(2)
-			s.awaitMetric(1, "lapse_resource_uncovered", `resource="secrets"`)
+			s.awaitMetric(1, "lapse_resource_uncovered", `resource="`+custom.resource+`"`)
 			status, _ := s.fetch("/readyz")
 			assert.Equal(t, http.StatusOK, status)
 			require.Len(t, s.complaints(), 1)
-			assert.Contains(t, s.complaints()[0].Msg, "cannot watch secrets")
+			assert.Contains(t, s.complaints()[0].Msg, "cannot watch "+custom.resource)
 
 			heal()
-			s.proxy.cut(readsOf("secrets"))
-			s.requireDeleted(secret)
+			s.requireDeleted(o)
 		})
 	}
+}
+
+func TestABuiltInResourceThatIsPlainlyRefusedIsReportedAndHoldsNoLabel(t *testing.T) {
+	s := parallelScene(t, "configmaps", "secrets")
+	heal := s.throughProxy().breakReads(readsOf("secrets"), answerStatus(metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden}))
+	secret := s.secret("due", expired)
+	s.start()
+	s.passTime(2)
+	s.awaitMetric(1, "lapse_resource_uncovered", `resource="secrets"`)
+	require.Len(t, s.complaints(), 1)
+	assert.Contains(t, s.complaints()[0].Msg, "cannot watch secrets")
+	heal()
+	s.requireDeleted(secret)
 }
 
 func TestAnAPIServiceWithNoBackendHoldsBackOnlyNamespaces(t *testing.T) {

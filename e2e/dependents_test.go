@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -83,9 +84,11 @@ func TestRightsThatArriveTogetherWaitForEachOthersProtections(t *testing.T) {
 	s.start("--discovery-interval=1s")
 	s.grant(deleting, "configmaps", "secrets")
 	s.until("lapse has judged the owner", func() bool { return s.metric("lapse_objects_protected")+s.metric("lapse_objects_deleted_total") > 0 })
-	s.requireDeleted(s.apply(manifest("v1", "ServiceAccount", "granted-before", "", expired)))
+	account := s.apply(manifest("v1", "ServiceAccount", "granted-before", "", expired))
+	s.requireKept(account, "Unknown") // it could own a Secret too
 	release()
 	s.requireKept(owner, "ProtectedDependent")
+	s.requireDeleted(account)
 }
 
 func TestNothingInANamespaceGoesWhileItsOwnersAreBeingRead(t *testing.T) {
@@ -100,17 +103,19 @@ func TestNothingInANamespaceGoesWhileItsOwnersAreBeingRead(t *testing.T) {
 	assert.Len(t, s.auditOf(top), 1, "the wait is not worth a line")
 }
 
-func TestAnUnreadableOwnerKeepsTheWorkloadsOfItsNamespace(t *testing.T) {
+func TestAnUnreadableOwnerKeepsAllOfItsNamespace(t *testing.T) {
 	s := parallelScene(t, "configmaps", "deployments.apps", "pods")
 	guarded, _, _ := s.deployment("guarded", `lapse.dev/protect: "true"`, expired)
 	unrelated, _, _ := s.deployment("unrelated", "", expired)
+	neighbour, elsewhere := s.configMap("neighbour", expired), s.configMap("elsewhere", expired, in(s.otherNamespace()))
 	s.start("--discovery-interval=1s")
 	assert.Contains(t, s.requireKept(guarded, "Unknown").Detail, "cannot get replicasets.apps")
 	s.requireKept(unrelated, "Unknown")
-	s.passTime(0)
+	s.requireKept(neighbour, "Unknown")
+	s.requireDeleted(elsewhere)
 
 	s.grant("get", "replicasets.apps")
-	s.requireDeleted(unrelated)
+	s.requireDeleted(unrelated, neighbour)
 	s.requireKept(guarded, "ProtectedDependent")
 }
 
@@ -138,24 +143,25 @@ func TestACycleOfOwnersIsReleasedWithItsProtection(t *testing.T) {
 	s.requireDeleted(first)
 }
 
-func TestAFailingResourceKeepsItsLastKnownProtections(t *testing.T) {
-	s := parallelScene(t, "configmaps", "namespaces", "secrets")
-	proxy, namespace := s.throughProxy(), s.otherNamespace()
+func TestAFailingCustomResourceKeepsItsLastKnownProtections(t *testing.T) {
+	s := parallelScene(t, "configmaps", "namespaces")
+	proxy, namespace, custom := s.throughProxy(), s.otherNamespace(), s.ownGadgets("Namespaced")
+	s.grant(deleting, custom.resource)
 	owner := s.configMap("owner", expired)
-	secret := s.secret("precious", ttl("never"), ownedBy(owner))
+	precious := custom.create("precious", ttl("never"), ownedBy(owner))
 	s.start()
 	s.requireKept(owner, "ProtectedDependent")
 
 	protectionWatch := func(r request) bool {
-		return readsOf("secrets")(r) && r.query.Get("labelSelector") == decide.ProtectLabel
+		return custom.requests(r) && r.query.Get("labelSelector") == decide.ProtectLabel
 	}
 	heal := proxy.inject(protectionWatch, answer(http.StatusInternalServerError, ""))
 	proxy.cut(protectionWatch)
-	s.awaitMetric(1, "lapse_resource_uncovered", `resource="secrets"`, `reason="WatchFailing"`)
+	s.awaitMetric(1, "lapse_resource_uncovered", `resource="`+custom.resource+`"`, `reason="WatchFailing"`)
 	// lapse sees the one protection end, and cannot see the other begin.
-	s.patch(secret, `labels: {cleanup.kyverno.io/ttl: null, lapse.dev/protect: "true"}`)
+	s.patch(precious, `labels: {cleanup.kyverno.io/ttl: null, lapse.dev/protect: "true"}`)
 	s.patch(namespace, expired)
-	assert.Contains(t, s.requireKept(namespace, "Unknown").Detail, "secrets")
+	assert.Contains(t, s.requireKept(namespace, "Unknown").Detail, custom.resource)
 	s.passTime(4)
 	s.requirePresent(owner, namespace)
 
@@ -163,7 +169,7 @@ func TestAFailingResourceKeepsItsLastKnownProtections(t *testing.T) {
 	s.awaitAudit(namespace, "deleted", "Expired")
 	s.passTime(3)
 	s.requirePresent(owner)
-	s.patch(secret, unprotected)
+	s.patch(precious, unprotected)
 	s.requireDeleted(owner)
 }
 
@@ -207,8 +213,7 @@ func TestAResourceThatCanBeListedButNotWatchedStillGuards(t *testing.T) {
 	s.requireKept(holding, "ProtectedDependent")
 
 	heal := proxy.inject(readsOf("secrets"), hang)
-	s.passTime(3)
-	s.patch(empty, expired)
+	s.patch(empty, ttl(instant(time.Now().Add(3*time.Second))))
 	assert.Contains(t, s.requireKept(empty, "Unknown").Detail, "no answer for 10s")
 	heal()
 	proxy.cut(readsOf("secrets"))

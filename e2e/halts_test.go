@@ -23,8 +23,8 @@ func (s *scene) ownConfigMap(home string, metadata ...string) object {
 
 func TestTheEmergencyStopHaltsABacklogAndOutlastsARestart(t *testing.T) {
 	s := policyScene(t, "configmaps")
-	own := s.ownConfigMap(s.withHome())
-	proxy := s.throughProxy()
+	home := s.withHome()
+	own, proxy := s.ownConfigMap(home), s.throughProxy()
 	s.policy("doomed", doomedConfigMaps, atOnce)
 	s.configMaps(300, withTTL("0"))
 	s.start("--delete-rate=5", "--delete-burst=1")
@@ -41,6 +41,7 @@ func TestTheEmergencyStopHaltsABacklogAndOutlastsARestart(t *testing.T) {
 	s.start()
 	s.requireKept(labelled, "Paused")
 	require.Len(t, proxy.seen(isDelete), sentBefore)
+	s.awaitStopCoOwned(home)
 	s.patch(own, released)
 	s.until("all have gone", func() bool { return len(s.configMapsLeft()) == 0 })
 	assert.Zero(t, s.metric("lapse_paused"))

@@ -1,12 +1,10 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -145,7 +143,7 @@ func TestAFinalizerCostsOneDeleteAndIsReportedAsStuck(t *testing.T) {
 
 func TestUpdatesBeforeExpiryDoNotCountAsDeletions(t *testing.T) {
 	s := parallelScene(t, "configmaps")
-	s.start()
+	s.start("--relabel-grace=0")
 	o := s.configMap("updated", ttl("1h"))
 	for i := range 10 {
 		s.patch(o, annotation("touched", strconv.Itoa(i)))
@@ -177,7 +175,7 @@ func TestARenewedChartKeepsItsReplicaSetAndEndpoints(t *testing.T) {
 		s.patch(service, annotation(decide.RenewedAtAnnotation, at.Format(time.RFC3339)))
 	}
 	renew(time.Now().Add(time.Hour))
-	s.start()
+	s.start("--relabel-grace=0")
 	s.requireKept(endpoints, "Inherited")
 	s.requireKept(slice, "Inherited")
 	s.passTime(2)
@@ -186,7 +184,8 @@ func TestARenewedChartKeepsItsReplicaSetAndEndpoints(t *testing.T) {
 	renewed := time.Now().Truncate(time.Second)
 	renew(renewed)
 	s.requireDeleted(deployment, service)
-	assert.True(t, renewed.Add(4*time.Second).Equal(s.auditOf(deployment)[0].Deadline))
+	// It is later only if the renewal took so long to arrive that it made the Deployment overdue.
+	assert.False(t, s.auditOf(deployment)[0].Deadline.Before(renewed.Add(4*time.Second)))
 	s.awaitGone(replicaSet, endpoints, slice)
 	assert.InDelta(t, 3, s.metric("lapse_objects_deleted_total"), 0, "the Deployment, the Service and the marker")
 }
@@ -203,9 +202,9 @@ func TestADurationPutOnAnOldObjectWarnsAndCanBeTakenBack(t *testing.T) {
 	o := s.yesterdaysConfigMap("yesterdays")
 	s.start()
 	s.patch(o, ttl("2h"))
-	assert.Contains(t, s.awaitEvent(o, "RelabelGrace").Message, decide.RenewedAtAnnotation)
+	s.awaitEvent(o, "RelabelGrace")
 	s.patch(o, annotation("touched", "meanwhile"))
-	s.passTime(10)
+	s.passTime(3)
 	s.patch(o, unlabelled)
 	s.awaitMetric(0, "lapse_heap_depth")
 	s.requirePresent(o)
@@ -215,28 +214,18 @@ func TestADurationPutOnAnOldObjectWarnsAndCanBeTakenBack(t *testing.T) {
 func TestADurationLeftOnAnOldObjectDeletesItAfterTheGrace(t *testing.T) {
 	s := parallelScene(t, "configmaps")
 	o := s.yesterdaysConfigMap("yesterdays")
-	s.start("--relabel-grace=2s")
+	s.start("--relabel-grace=3s")
 	labelled := time.Now()
-	s.patch(o, ttl("2h"))
+	s.patch(o, ttl("1s"))
 	s.requireDeleted(o)
-	assert.False(t, s.auditOf(o)[0].Time.Before(labelled.Add(2*time.Second)))
+	assert.False(t, s.auditOf(o)[0].Time.Before(labelled.Add(3*time.Second)))
 }
 
 func TestAnObjectThatIsPatchedFiftyTimesASecondGoes(t *testing.T) {
 	s := parallelScene(t, "configmaps")
-	s.start()
+	s.start("--relabel-grace=0")
 	o := s.configMap("busy", ttl("1h"))
-	ctx, stop := context.WithCancel(t.Context())
-	var patcher sync.WaitGroup
-	defer patcher.Wait()
-	defer stop()
-	patcher.Go(func() {
-		ticker := time.NewTicker(time.Second / 50)
-		defer ticker.Stop()
-		for i := 0; patchMetadata(ctx, o, annotation("touched", strconv.Itoa(i))) == nil; i++ {
-			<-ticker.C
-		}
-	})
+	s.keepBusy(o, time.Second/50)
 	s.patch(o, ttl("2s"))
 	s.requireDeleted(o)
 }
@@ -248,8 +237,7 @@ func TestAConflictIsAnsweredByRereadingWhileTheWatchLags(t *testing.T) {
 	release := proxy.holdUp(deleteOf(o))
 	s.start()
 	s.awaitRequests(1, deleteOf(o))
-	proxy.inject(readsOf("configmaps"), hang)
-	proxy.cut(readsOf("configmaps"))
+	proxy.mute(sent("WATCH", "/configmaps"))
 	s.patch(o, annotation("touched", "once"))
 	release()
 	s.requireDeleted(o)

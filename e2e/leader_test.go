@@ -23,7 +23,7 @@ import (
 func (s *scene) withHome() string {
 	s.Helper()
 	home := s.apply(namespaceManifest(unique("home"))).GetName()
-	s.grantIn(home, "list,watch,create,patch", "configmaps")
+	s.grantIn(home, "get,list,watch,create,patch", "configmaps")
 	s.grantIn(home, "get,update,create", "leases.coordination.k8s.io")
 	s.environment = []string{"POD_NAMESPACE=" + home}
 	return home
@@ -70,11 +70,12 @@ func TestAStandbyIsWarmDeletesNothingAndTakesOver(t *testing.T) {
 			require.Empty(t, proxy.seen(isDelete))
 			require.Empty(t, standby.lapse.Audit())
 
-			reads := len(proxy.seen(readsOf("configmaps")))
+			lists := func(r request) bool { return readsOf("configmaps")(r) && !renewsAWatch(r) }
+			reads := len(proxy.seen(lists))
 			end(s.lapse)
 			standby.requireDeleted(s.configMap("due", expired))
 			standby.requireKept(held, "Protected")
-			assert.Len(t, proxy.seen(readsOf("configmaps")), reads, "it had all that it needs")
+			assert.Len(t, proxy.seen(lists), reads, "it had all that it needs")
 			assert.Empty(t, standby.complaints())
 		})
 	}

@@ -44,6 +44,11 @@ func readsOf(resource string) filter {
 	return func(r request) bool { return sent(http.MethodGet, "/"+resource)(r) || sent("WATCH", "/"+resource)(r) }
 }
 
+// renewsAWatch picks the watches that go on from a known version, and so cost no list.
+func renewsAWatch(r request) bool {
+	return r.verb == "WATCH" && r.query.Get("resourceVersion") != "" && !r.query.Has("sendInitialEvents")
+}
+
 // fault stands in for the API server. It may call pass to let the request through after all.
 type fault func(response http.ResponseWriter, r *http.Request, pass func())
 

@@ -30,7 +30,7 @@ func (s *scene) awaitStopCoOwned(home string) {
 	})
 }
 
-// requireStillPaused shows that the stop holds two seconds from now, and that the object has not gone until then.
+// requireStillPaused shows that the stop holds at least two seconds from now, and that the object has not gone until then.
 func (s *scene) requireStillPaused(o object) {
 	s.Helper()
 	s.requireKept(s.configMap(unique("marker"), ttl("3s")), "Paused")

@@ -84,7 +84,7 @@ func (s *scene) warningsOf(o object) []harness.Line {
 func TestAWarningComesOnceForEachDeadlineAndMovesNone(t *testing.T) {
 	s := policyScene(t, "configmaps")
 	s.policy("doomed", doomedConfigMaps, "expire: {after: 30m}")
-	s.start("--warn-before=1h")
+	s.start("--warn-before=1h", "--relabel-grace=0")
 	near, far, matched := s.configMap("near", ttl("3603s")), s.configMap("far", ttl("2h")), s.configMap("matched", doomed)
 	held := s.configMap("held", `labels: {cleanup.kyverno.io/ttl: 30m, lapse.dev/protect: "true"}`)
 	warning := s.awaitAudit(near, "warned", "NotYetDue")
