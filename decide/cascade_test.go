@@ -61,7 +61,7 @@ func TestOnlyALabelThatCameWithAPodOrAClaimMayBeACopy(t *testing.T) {
 		"a controller's Pod": {"pods", true, true, creator},
 		"no managedFields":   {"pods", true, true, metav1.ManagedFieldsEntry{}},
 		"labelled by hand":   {"pods", true, false, WrittenByHand()},
-		"a bare Pod":         {"pods", false, false, creator},
+		"an orphaned Pod":    {"pods", false, true, creator},
 		"a claim":            {"persistentvolumeclaims", false, true, creator},
 		"a CronJob's Job":    {"jobs", true, false, creator},
 	} {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// ClaimsMounted returns the names of the claims that an unfinished Pod, or a StatefulSet's template, mounts.
+// ClaimsMounted returns the names of the claims that an unfinished Pod, or a workload's template, mounts.
 func ClaimsMounted(resource *Resource, body map[string]any) (names []string) {
 	field := []string{"spec", "template", "spec", "volumes"}
 	if resource.IsPods() {
@@ -15,6 +15,8 @@ func ClaimsMounted(resource *Resource, body map[string]any) (names []string) {
 			return nil
 		}
 		field = field[2:]
+	} else if resource.is("batch", "cronjobs") {
+		field = append([]string{"spec", "jobTemplate"}, field...)
 	}
 	for _, volume := range objectsAt(body, field...) {
 		if name := textAt(volume, "persistentVolumeClaim", "claimName"); name != "" {

@@ -57,7 +57,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	}
 	if text, ok := object.Labels[TTLLabel]; ok {
 		shared.ttlText, shared.ttl = text, parseTTL(text)
-		shared.mayBeCopy = (resource.IsClaims() || resource.IsPods() && controller != nil) && !labelledByHand(object)
+		shared.mayBeCopy = (resource.IsClaims() || resource.IsPods()) && !labelledByHand(object)
 	}
 	if own := &shared.controller; shared.mayBeCopy && controller != nil {
 		own.apiVersion, own.kind, own.name, own.uid = controller.APIVersion, controller.Kind, controller.Name, string(controller.UID)

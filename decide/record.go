@@ -129,7 +129,7 @@ func (r *Record) MayBeCopy() (controller *metav1.OwnerReference, may bool) {
 
 // NeedsInspection reports whether a verdict on the object rests on reads that are made for it alone.
 func (r *Record) NeedsInspection() bool {
-	return !r.resource.Namespaced || r.resource.IsClaims() || r.traits.Value().mayBeCopy
+	return !r.resource.Namespaced || r.resource.IsClaims() || r.traits.Value().controller.name != ""
 }
 
 // IsHelmRecord reports whether the object is where Helm keeps a revision of a release.

@@ -1,11 +1,15 @@
 package decide
 
 import (
+	"hash/crc32"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+// creationLag is the age up to which the first version that a watch brings may be that of the object's creation.
+const creationLag = 5 * time.Second
 
 // Mark is what it takes to tell whether the start of an object's durations has changed. Times are Unix milliseconds.
 type Mark struct {
@@ -13,6 +17,8 @@ type Mark struct {
 	Renewed int64  `json:"renewed,omitempty"`
 	// Changed is the time of the change from which a duration counts, if one does.
 	Changed int64 `json:"changed,omitempty"`
+	// Inherited is set for a claim whose TTL is, or was until Changed, a copy of that of its workload.
+	Inherited bool `json:"inherited,omitempty"`
 }
 
 // Mark returns the zero Mark if the object's own metadata would tell a later process all of it.
@@ -21,7 +27,7 @@ func (r *Record) Mark() Mark {
 	if rare.renewed.IsZero() && rare.changed.IsZero() {
 		return Mark{}
 	}
-	return Mark{r.TTL(), millis(rare.renewed), millis(rare.changed)}
+	return Mark{TTL: r.TTL(), Renewed: millis(rare.renewed), Changed: millis(rare.changed)}
 }
 
 func millis(at time.Time) int64 {
@@ -37,7 +43,7 @@ type Sighting struct {
 	Previous *Record
 	// Remembered is what an earlier process has stored of the object.
 	Remembered Mark
-	// Live is set if the version comes from a watch that would have shown an earlier one with the label.
+	// Live is set if the version comes as a change, and not in a list.
 	Live bool
 	// ManagedFields is called only for an object that is overdue.
 	ManagedFields func() []metav1.ManagedFieldsEntry
@@ -60,15 +66,17 @@ func (g *Guards) Following(seen Sighting, record *Record) *Record {
 	}
 	known := record
 	switch remembered := seen.Remembered; {
-	case previous != nil && !sameStart(previous.TTL(), millis(previous.rare().renewed)):
+	case previous != nil && (!sameStart(previous.TTL(), millis(previous.rare().renewed)) || record.relabelledSince(previous)):
 		return g.countFrom(record, now)
-	case previous != nil:
-		if known = g.countFrom(record, previous.rare().changed); !record.matchesMoreThan(previous) {
-			return known
-		}
+	case previous == nil && seen.Live && now.Sub(record.Created()) > creationLag: // this version has brought it under the rule
+		return g.countFrom(record, now)
+	case previous != nil && !record.matchesMoreThan(previous):
+		return g.countFrom(record, previous.rare().changed)
 	case remembered.Renewed != 0 && record.rare().renewed.IsZero(): // a removal leaves no time in managedFields
 		return g.countFrom(record, now)
-	case remembered.Changed != 0 && !seen.Live && sameStart(remembered.TTL, remembered.Renewed):
+	case previous != nil && previous.rare().changed.UnixMilli() > remembered.Changed:
+		known = g.countFrom(record, previous.rare().changed)
+	case remembered.Changed != 0 && sameStart(remembered.TTL, remembered.Renewed):
 		known = g.countFrom(record, time.UnixMilli(remembered.Changed))
 	}
 	if first := known.firstDuration(); !first.After(now) {
@@ -96,16 +104,31 @@ func (s Sighting) lastWrite(record *Record, now time.Time) (last time.Time) {
 	if len(entries) == 0 && len(labels) > 0 {
 		return now
 	}
+	var anyWrite time.Time
+	owners := 0
 	for _, entry := range entries {
 		owned := fieldsOf(entry)
 		// That command writes a renewal with each duration, and "kubectl replace" drops one without owning it.
 		if !renewed && entry.Manager == CommandManager && owned.label(TTLLabel) && record.traits.Value().ttl.kind == ttlDuration {
 			return now
 		}
-		concerned := slices.ContainsFunc(labels, owned.label) || owned.annotation(RenewedAtAnnotation) || !renewed && entry.Manager == "kubectl-replace"
-		if concerned && entry.Time != nil && entry.Time.After(record.Created()) {
-			last = latest(last, entry.Time.Add(time.Second)) // it has whole seconds
+		var written time.Time
+		if entry.Time != nil && entry.Time.After(record.Created()) {
+			written = entry.Time.Add(time.Second) // it has whole seconds
 		}
+		ownsLabel := slices.ContainsFunc(labels, owned.label)
+		if ownsLabel {
+			owners++
+		}
+		if ownsLabel || owned.annotation(RenewedAtAnnotation) || !renewed && entry.Manager == "kubectl-replace" {
+			last = latest(last, written)
+		}
+		if entry.Subresource == "" {
+			anyWrite = latest(anyWrite, written)
+		}
+	}
+	if owners == 0 && len(labels) > 0 { // a mutating webhook has added it, to anyone's write
+		last = latest(last, anyWrite)
 	}
 	if last.After(now) {
 		return now
@@ -127,6 +150,34 @@ func (r *Record) firstDuration() (first time.Time) {
 }
 
 func (r *result) counts() bool { return r.rule.After > 0 && r.deadline != 0 }
+
+// relabelledSince reports whether a copied TTL has become the object's own, or a change to its labels or those of its
+// Namespace has made a policy's duration apply.
+func (r *Record) relabelledSince(previous *Record) bool {
+	for each := r.results; each != nil; each = each.next {
+		if before := previous.resultOf(each.rule); each.counts() && before != nil && before.deadline == 0 && before.labels != each.labels &&
+			before.finding.Value().reason != Unknown {
+			return true
+		}
+	}
+	return !r.FromPolicies() && previous.traits.Value().inherited
+}
+
+// digestOf is the same for equal sets of labels.
+func digestOf(labels map[string]string) (digest uint32) {
+	for key, value := range labels {
+		digest += crc32.ChecksumIEEE([]byte(key + "=" + value))
+	}
+	return digest
+}
+
+// Grace returns how long the TTL label gives the object after a change. It is 0 for an instant, and for 0.
+func (g *Guards) Grace(record *Record) time.Duration {
+	if ttl := record.traits.Value().ttl; ttl.kind == ttlDuration && ttl.value > 0 {
+		return max(time.Duration(ttl.value), g.RelabelGrace)
+	}
+	return 0
+}
 
 // matchesMoreThan reports whether a policy with a duration has come to match the object.
 func (r *Record) matchesMoreThan(previous *Record) bool {
@@ -156,7 +207,7 @@ func (g *Guards) countFrom(record *Record, changed time.Time) *Record {
 	changed = changed.Add(time.Millisecond - 1).Truncate(time.Millisecond)
 	moved, rare := *record, record.rare()
 	if !record.FromPolicies() {
-		rare.changed, rare.graceEnd = changed, changed.Add(max(time.Duration(record.traits.Value().ttl.value), g.RelabelGrace))
+		rare.changed, rare.graceEnd = changed, changed.Add(g.Grace(record))
 	}
 	for link := &moved.results; *link != nil; link = &(*link).next {
 		*link = new(**link)

@@ -69,9 +69,10 @@ func TestAnObjectThatIsFirstSeenOverdueGoesByWhatIsKnownOfItsPast(t *testing.T) 
 	fromCreation, fromWrite, fromNow := created.Add(time.Hour), written.Add(time.Hour+time.Second), now.Add(time.Hour)
 	pinned := Mark{TTL: "1h", Changed: now.Add(-30 * time.Minute).UnixMilli()}
 	for name, test := range map[string]struct {
-		entry metav1.ManagedFieldsEntry
-		seen  Sighting
-		want  time.Time
+		entry  metav1.ManagedFieldsEntry
+		beside bool // the entry of a creation with the label
+		seen   Sighting
+		want   time.Time
 	}{
 		"labelled at its creation":           {entry: wrote("helm", created, ownsLabel(TTLLabel)), want: fromCreation},
 		"labelled before it was due":         {entry: wrote("helm", created.Add(time.Minute), ownsLabel(TTLLabel)), want: fromCreation},
@@ -79,12 +80,13 @@ func TestAnObjectThatIsFirstSeenOverdueGoesByWhatIsKnownOfItsPast(t *testing.T) 
 		"labelled within this second":        {entry: wrote("kubectl-label", now, ownsLabel(TTLLabel)), want: fromNow},
 		"its renewal was written late":       {entry: wrote("kubectl-rollout", written, ownsRenewal), want: fromWrite},
 		"replaced":                           {entry: wrote("kubectl-replace", written, `{"f:data":{}}`), want: fromWrite},
-		"busy":                               {entry: wrote("operator", written, ownsLabel("other")), want: fromCreation},
-		"only its template is":               {entry: wrote("operator", written, `{"f:spec":{"f:template":`+ownsLabel(TTLLabel)+`}}`), want: fromCreation},
+		"busy":                               {entry: wrote("operator", written, ownsLabel("other")), beside: true, want: fromCreation},
+		"added by a webhook":                 {entry: wrote("operator", written, ownsLabel("other")), want: fromWrite},
+		"only its template is":               {entry: wrote("operator", written, `{"f:spec":{"f:template":`+ownsLabel(TTLLabel)+`}}`), beside: true, want: fromCreation},
 		"our command's renewal is lost":      {entry: wrote(CommandManager, created, ownsLabel(TTLLabel)), want: fromNow},
 		"a stored renewal is lost":           {entry: wrote("helm", created, ownsLabel(TTLLabel)), seen: Sighting{Remembered: Mark{TTL: "1h", Renewed: now.UnixMilli()}}, want: fromNow},
 		"a stored change, and busy":          {entry: wrote("helm", written, ownsLabel(TTLLabel)), seen: Sighting{Remembered: pinned}, want: now.Add(30 * time.Minute)},
-		"a stored change, and labelled anew": {entry: wrote("helm", written, ownsLabel(TTLLabel)), seen: Sighting{Remembered: pinned, Live: true}, want: fromWrite},
+		"a stored change, and labelled anew": {entry: wrote("helm", written, ownsLabel(TTLLabel)), seen: Sighting{Remembered: pinned, Live: true}, want: fromNow},
 		"a stored change of another label": {
 			entry: wrote("helm", written, ownsLabel(TTLLabel)), seen: Sighting{Remembered: Mark{TTL: "2h", Changed: pinned.Changed}}, want: fromWrite,
 		},
@@ -97,6 +99,9 @@ func TestAnObjectThatIsFirstSeenOverdueGoesByWhatIsKnownOfItsPast(t *testing.T) 
 			s := newSubject()
 			if test.seen.Now = now; test.entry.Time != nil {
 				s.object.ManagedFields = []metav1.ManagedFieldsEntry{test.entry}
+			}
+			if test.beside {
+				s.object.ManagedFields = append(s.object.ManagedFields, wrote("helm", created, ownsLabel(TTLLabel)))
 			}
 			assert.Equal(t, test.want, s.deadline(s.follow(test.seen, s.record())).UTC())
 		})
@@ -138,4 +143,31 @@ func TestAPolicysDurationCountsFromAChangeToTheObjectAndNotFromItsOwnArrival(t *
 	assert.Equal(t, now.Add(59*time.Minute), s.deadline(s.follow(Sighting{Now: now}, evaluate(created))).UTC())
 	assert.Equal(t, created.Add(time.Hour), s.deadline(s.follow(Sighting{Now: now}, evaluate(now))).UTC())
 	assert.Equal(t, created.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: evaluate(created), Now: now}, evaluate(created))).UTC(), "it is merely busy")
+}
+
+func TestALabelThatMakesAPolicysConditionTrueIsAChangeAndItsStatusIsNot(t *testing.T) {
+	s, now, holds := newSubject(), created.Add(day), false
+	rule := &Rule{
+		Policy: PolicyRecord(s.resource, &metav1.ObjectMeta{UID: "policy"}, nil), After: time.Hour, Selector: labels.Everything(),
+		Evaluate: func(*Object) Outcome {
+			return map[bool]Outcome{true: {Reason: NotYetDue, Expiry: created.Add(time.Hour)}, false: {Reason: ConditionFalse}}[holds]
+		},
+	}
+	evaluate := func() *Record {
+		return s.guards.Evaluate(&Object{Resource: s.resource, Meta: &s.object}, []*Rule{rule})
+	}
+	previous := evaluate()
+	holds = true
+	assert.Equal(t, created.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: previous, Live: true, Now: now}, evaluate())).UTC())
+	s.object.Labels["stage"] = "preview"
+	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: previous, Live: true, Now: now}, evaluate())).UTC())
+	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Live: true, Now: now}, evaluate())).UTC(), "an exclusion has ended")
+}
+
+func TestTheTTLOfAnOrphanedReplicaSetCountsFromWhenItLostItsDeployment(t *testing.T) {
+	s, now := newSubject(), created.Add(day)
+	s.resource = resource("apps", "replicasets", "ReplicaSet")
+	orphaned := s.record()
+	s.ownedBy("apps/v1", "Deployment", true)
+	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: s.record(), Now: now}, orphaned)).UTC())
 }

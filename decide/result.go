@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"time"
@@ -16,6 +17,7 @@ type result struct {
 	deadline  int64              // Unix milliseconds; 0 for none
 	until     int64              // likewise: the tick at which the result of a rule that scans goes stale
 	namespace *metav1.ObjectMeta // as the rule saw it
+	labels    uint32             // a digest of those that the rule could read, if it has a duration
 	next      *result
 }
 
@@ -41,6 +43,9 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 		}
 		if outcome.ReadNamespace {
 			results.namespace = object.Namespace
+		}
+		if rule.After > 0 {
+			results.labels = digestOf(object.Meta.Labels) - digestOf(cmp.Or(results.namespace, &metav1.ObjectMeta{}).Labels)
 		}
 		if rule.Scans {
 			results.until = rule.Schedule.Next(object.Now).UnixMilli()

@@ -85,11 +85,12 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To keep a claim that is in use. A role that lets claims expire can be added at any time.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
   # To follow an object up to its owners, and to tell a label that Kubernetes copied from a workload.
   - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
-  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets], verbs: [get]}
-  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, replicasets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
   - {apiGroups: [lapse.dev], resources: [expirypolicies], verbs: [list, watch]}
   - {apiGroups: [lapse.dev], resources: [expirypolicies/status], verbs: [patch]}
@@ -504,7 +505,8 @@ spec:
       expression: >-
         has(object.metadata.namespace) && variables.home != 'default' &&
         !(namespaceObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed()
+        (authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('project.openshift.io').resource('projects').check('delete').allowed())
     # A role can also be bound by hand, so the likely resources are asked about. An expression can afford two checks.
     - name: deletesItOrItsOwner
       expression: >-

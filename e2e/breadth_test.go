@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,13 +131,11 @@ func TestTheWebhookCountsWhatGoesAtOnceAndChecksAllThatAPolicyReads(t *testing.T
 	s.grantIn(s.namespace, "delete", "configmaps")
 	s.removeAllAtEnd(s.applyFiles("../deploy/chart/presets/configmaps.yaml")...)
 	s.configMaps(2, asDoomed)
-	s.patch(s.yesterdaysConfigMap("old"), doomed)
-	labelled := time.Now()
+	s.yesterdaysConfigMap("old", doomed)
 	s.configMap("protected", `labels: {class: doomed, lapse.dev/protect: "true"}`)
 	s.configMap("kept-by-helm", doomed, annotation("helm.sh/resource-policy", "keep"))
 	s.configMap("precious", protected, ownedBy(s.configMap("owner", doomed)))
 	s.configMap("elsewhere", doomed, "namespace: "+other)
-	s.until("the label is older than any policy", func() bool { return time.Since(labelled) > 2*time.Second })
 	tenant, tenantHeard := s.listeningClient(s.credentials)
 	admin, heard := s.listeningClient(cluster.Admin())
 	s.startInstalled()

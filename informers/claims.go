@@ -68,9 +68,12 @@ func (c *claims) inspect(ctx context.Context, claim decide.Key) (veto decide.Vet
 
 func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers, requests int) {
 	users = &claimUsers{mounting: map[string]*decide.Record{}, making: map[string]*decide.Record{}, names: map[string]bool{}, versions: map[*decide.Resource]string{}}
-	for _, name := range []schema.GroupResource{{Resource: "pods"}, {Group: "apps", Resource: "statefulsets"}} {
-		resource := graphReader{c.cluster}.Resource(name)
-		if resource == nil {
+	// The last two cover the time between two Pods, as in a restart, if lapse may list them.
+	for i, name := range []string{"pods", "statefulsets.apps", "deployments.apps", "cronjobs.batch"} {
+		resource := graphReader{c.cluster}.Resource(schema.ParseGroupResource(name))
+		if i >= 2 && (resource == nil || !c.cluster.granted(area{resource, namespace}).has(verbList)) {
+			continue
+		} else if resource == nil {
 			users.err = fmt.Errorf("discovery lacks %s", name)
 			continue
 		} else if c.cluster.denies(verbList, area{resource, namespace}) {

@@ -22,6 +22,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/fresh"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
 	"github.com/kube-lapse/lapse/informers/internal/watch"
 	"github.com/kube-lapse/lapse/metrics"
@@ -86,6 +87,7 @@ type Cluster struct {
 	graph     *graph.Graph
 	contents  *contents
 	uses      *uses
+	newRights *fresh.Cache[string, []*decide.Resource]
 	memory    *memory
 	stop      *stop
 	probe     *watch.Probe
@@ -103,7 +105,8 @@ type Cluster struct {
 	coverageVersion atomic.Int64
 	member          atomic.Bool // of an install
 	refused         atomic.Bool
-	refusals        chan error // the first ends Run
+	refusals        chan error                  // the first ends Run
+	outdated        atomic.Pointer[permissions] // those that a right has been found to be newer than
 	refreshError    atomic.Pointer[error]
 	refreshSoon     signal
 	statusDirty     signal
@@ -124,6 +127,7 @@ func New(config Config) (*Cluster, error) {
 		synced:      make(chan struct{}),
 		unread:      func(*decide.Resource, error) {},
 		refusals:    make(chan error, 1),
+		newRights:   fresh.New[string, []*decide.Resource](config.Clock),
 		memory:      &memory{},
 		stop:        newStop(config.Own.Namespace),
 		probe:       watch.NewProbe(config.Clock),
@@ -218,7 +222,7 @@ func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.R
 	}
 	now := c.config.Clock.Now()
 	if !known.FromPolicies() {
-		return []*decide.Record{c.following(known, c.config.Guards.Record(key.Resource, read.meta), read, true)}, nil
+		return []*decide.Record{c.following(known, c.config.Guards.Record(key.Resource, read.meta), read)}, nil
 	}
 	record := c.evaluate(key.Resource, read, rules, nil)
 	if record == nil {

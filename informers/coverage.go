@@ -66,7 +66,7 @@ func (c *Cluster) coverage() *coverage {
 	for key, w := range current.watchers {
 		if doubt := w.doubt("it may take along a protected object"); doubt.Reason != "" && key.guards() {
 			gap := c.gapIn(key.area, w.store.Load() != nil)
-			gap.veto = doubt
+			gap.veto, gap.holdsOwners = doubt, gap.holdsOwners && !w.denied() // a plain refusal holds no label
 			found.gaps = append(found.gaps, gap)
 		}
 	}

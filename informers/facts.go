@@ -16,7 +16,7 @@ func (c *Cluster) Facts(record *decide.Record, propagation metav1.DeletionPropag
 	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
 	if grant := current.grantFor(key); grant != nil {
 		// Only a scanner's objects are known without the right to watch, and they do not need it.
-		if facts.Synced = grant.armed.Load(); !grant.verbs.has(verbsForKyverno) {
+		if facts.Synced = grant.armed.Load() && c.outdated.Load() != current.permissions; !grant.verbs.has(verbsForKyverno) {
 			facts.MissingRight = grant.missingRight
 		}
 	}
@@ -49,6 +49,7 @@ func (c *Cluster) Inherited(record *decide.Record) decide.Veto {
 
 // RereadSurroundings brings up to date all that Facts and Inherited know by no watch. It comes before each DELETE.
 func (c *Cluster) RereadSurroundings(ctx context.Context, record *decide.Record) {
+	c.awaitNewRights(ctx, record.Key())
 	c.rereadNamespace(ctx, record.Key().Namespace())
 	c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
 	c.inspect(ctx, record, true)

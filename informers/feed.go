@@ -34,12 +34,10 @@ var errUseList = errors.New("the streaming list did not complete")
 type feed struct {
 	dynamic.ResourceInterface // nil: an informer calls only List and Watch
 
-	watcher *watcher
-	client  source
-	ctx     context.Context // the informer's
-	cancel  context.CancelCauseFunc
-	// known is set if an earlier informer has listed, so that a label in the first list can be told to be new.
-	known        bool
+	watcher      *watcher
+	client       source
+	ctx          context.Context // the informer's
+	cancel       context.CancelCauseFunc
 	firstListOut chan struct{} // closed once the consumer has had the first list
 	pumps        sync.WaitGroup
 
@@ -56,7 +54,6 @@ func newFeed(ctx context.Context, w *watcher, cancel context.CancelCauseFunc) *f
 		client:       w.cluster.source(w.area, w.readsBodies()).only(w.name),
 		ctx:          ctx,
 		cancel:       cancel,
-		known:        w.store.Load() != nil,
 		firstListOut: make(chan struct{}),
 	}
 	f.silence = w.cluster.config.Clock.AfterFunc(silenceLimit, f.onSilence)
@@ -80,7 +77,7 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 	version, err := readAll(ctx, options.LabelSelector, func(page []item) {
 		for _, read := range page {
 			f.silence.Reset(silenceLimit)
-			if record := f.watcher.reduce(read, f.known); f.watcher.consumer.admits(record) {
+			if record := f.watcher.reduce(read); f.watcher.consumer.admits(record) {
 				list.Items = append(list.Items, wrap(record))
 			}
 		}
@@ -159,7 +156,7 @@ func (f *feed) pumpList(source apiwatch.Interface, send func(apiwatch.Event)) (v
 		if complete = event.Type == apiwatch.Bookmark && read.meta.Annotations[metav1.InitialEventsAnnotationKey] == "true"; complete {
 			f.finishList()
 		}
-		if f.translate(event.Type, read, f.known, send); complete {
+		if f.translate(event.Type, read, send); complete {
 			return read.meta.ResourceVersion, true
 		}
 	}
@@ -180,13 +177,14 @@ func (f *feed) follow(ctx context.Context, selector, version string, send func(a
 			// Whether a label is new is told from the store, which must hold the first list by then.
 			f.awaitFirstList()
 			if read, isObject := asItem(event.Object); isObject {
-				f.translate(event.Type, read, true, send)
+				read.live = true
+				f.translate(event.Type, read, send)
 			}
 		},
 	})
 }
 
-func (f *feed) translate(change apiwatch.EventType, read item, live bool, send func(apiwatch.Event)) {
+func (f *feed) translate(change apiwatch.EventType, read item, send func(apiwatch.Event)) {
 	switch w := f.watcher; change {
 	case apiwatch.Bookmark:
 		bookmark := &unstructured.Unstructured{}
@@ -196,7 +194,7 @@ func (f *feed) translate(change apiwatch.EventType, read item, live bool, send f
 	case apiwatch.Deleted:
 		send(apiwatch.Event{Type: change, Object: wrapEvent(w.cluster.config.Guards.Record(w.resource, read.meta))})
 	default:
-		if record := w.reduce(read, live); w.consumer.admits(record) {
+		if record := w.reduce(read); w.consumer.admits(record) {
 			send(apiwatch.Event{Type: change, Object: wrapEvent(record)})
 		} else if change != apiwatch.Added {
 			send(apiwatch.Event{Type: apiwatch.Deleted, Object: wrapEvent(record)})

@@ -32,8 +32,20 @@ func (m *memory) mark(uid types.UID) decide.Mark {
 	return m.marks[markKey(uid)].Mark
 }
 
-// forgetMark is for an object that is gone, or has left a rule: if it comes back, that is a change of its own.
+// inheritanceKey keeps the two marks of a claim apart.
+func inheritanceKey(uid types.UID) string { return markKey(uid) + "+" }
+
+func (m *memory) inheritance(uid types.UID) decide.Mark {
+	m.mu.RLock()
+	defer m.mu.RUnlock()
+	return m.marks[inheritanceKey(uid)].Mark
+}
+
+// forgetMark is for an object that is gone, or has left its last rule: if it comes back, that is a change of its own.
 func (c *Cluster) forgetMark(record *decide.Record) {
+	if len(c.Records(record.Key())) > 0 {
+		return
+	}
 	c.memory.mu.Lock()
 	defer c.memory.mu.Unlock()
 	key := markKey(record.UID())
@@ -63,9 +75,20 @@ func (c *Cluster) marks() map[string]decide.Mark {
 	c.memory.mu.RUnlock()
 	take := func(record *decide.Record) {
 		key, mark := markKey(record.UID()), record.Mark()
-		if known, have := all[key]; (have || mark != decide.Mark{}) && (!known.seen.Equal(now) || mark.Changed > known.Changed || known.Mark == decide.Mark{}) {
-			all[key] = seenMark{mark, now}
+		known, have := all[key]
+		switch {
+		case !have && mark == decide.Mark{}:
+			return
+		// The rule for which a change matters may not have read the object yet, or be suspended.
+		case mark.Renewed < known.Renewed:
+			mark.Changed = now.UnixMilli()
+		case mark.Renewed == known.Renewed:
+			mark.Changed = max(mark.Changed, known.Changed)
 		}
+		if mark != (decide.Mark{}) {
+			mark.TTL = record.TTL()
+		}
+		all[key] = seenMark{mark, now}
 	}
 	for key, w := range c.layout.Load().watchers {
 		if key.purpose == forExpiry {
@@ -76,6 +99,9 @@ func (c *Cluster) marks() map[string]decide.Mark {
 	}
 	for record := range c.Matches(nil) {
 		take(record)
+	}
+	for uid, mark := range c.uses.inheritances() {
+		all[inheritanceKey(uid)] = seenMark{mark, now}
 	}
 	marks, room := map[string]decide.Mark{}, maxMarkBytes
 	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b string) int {

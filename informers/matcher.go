@@ -71,7 +71,7 @@ func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide
 			previous = known
 		}
 	}
-	return c.following(previous, record, read, false)
+	return c.following(previous, record, read)
 }
 
 func (m *matcher) admits(record *decide.Record) bool {
@@ -111,8 +111,8 @@ func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 }
 
 func (m *matcher) remove(record *decide.Record) {
-	m.cluster.forgetMark(record)
 	m.change(func() []decide.Key { return m.table.removeLocked(record.Key()) })
+	m.cluster.forgetMark(record)
 }
 
 func (m *matcher) listed() {

@@ -6,8 +6,7 @@ import (
 
 // reduce makes the record that the watcher stores. It evaluates policies, so that no body gets as far as the informer,
 // and moves a deadline that a change has put in the past, so that no worker can find the record without that.
-// live is set if the watcher would have seen an earlier version with the label.
-func (w *watcher) reduce(read item, live bool) *decide.Record {
+func (w *watcher) reduce(read item) *decide.Record {
 	c := w.cluster
 	switch {
 	case w.keepsBodies():
@@ -24,15 +23,15 @@ func (w *watcher) reduce(read item, live bool) *decide.Record {
 	}
 	record := c.config.Guards.Record(w.resource, read.meta)
 	if w.purpose == forExpiry {
-		return c.following(w.record(record.Key().Path), record, read, live)
+		return c.following(w.record(record.Key().Path), record, read)
 	}
 	return record
 }
 
 // following is decide.Guards.Following, with what the last process has stored.
-func (c *Cluster) following(previous, record *decide.Record, read item, live bool) *decide.Record {
+func (c *Cluster) following(previous, record *decide.Record, read item) *decide.Record {
 	return c.config.Guards.Following(decide.Sighting{
-		Previous: previous, Remembered: c.memory.mark(record.UID()), Live: live, Now: c.config.Clock.Now(),
+		Previous: previous, Remembered: c.memory.mark(record.UID()), Live: read.live, Now: c.config.Clock.Now(),
 		ManagedFields: read.managedFields,
 	}, record)
 }

@@ -255,7 +255,8 @@ func (c *Cluster) install(ctx context.Context, previous *layout, found *permissi
 			break
 		}
 	}
-	if !maps.Equal(before, after) || !maps.Equal(previous.exceptions, next.exceptions) || !c.coverage().equal(wasCovered) {
+	if !maps.Equal(before, after) || !maps.Equal(previous.exceptions, next.exceptions) ||
+		!c.coverage().equal(wasCovered) || c.outdated.Load() == previous.permissions {
 		c.statusDirty.send()
 	}
 	if !maps.Equal(previous.grants, next.grants) || !maps.Equal(previous.catalog.failedGroups, next.catalog.failedGroups) {

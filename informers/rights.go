@@ -66,7 +66,7 @@ func (a area) String() string {
 }
 
 // rights finds out what lapse may do. One rules review per round is the hint; access reviews decide, and are repeated
-// only where the hint has changed. All but review belongs to the refresh goroutine.
+// only where the hint has changed. All but review and rulesOf belongs to the refresh goroutine.
 type rights struct {
 	client  authorizationclient.AuthorizationV1Interface
 	answers map[area]answer
@@ -103,6 +103,10 @@ func (r rules) verbsOnNamed(group, resource, name string) verbs {
 	return hinted
 }
 
+func (r rules) lists(resource *decide.Resource) bool {
+	return r.verbsOn(resource.Group, resource.Resource).has(verbList)
+}
+
 // mayList reports whether lapse could have the right to list the resource or, without one, some resource of the group.
 func (r rules) mayList(group, resource string) bool {
 	return r.Incomplete || r.verbsOn(group, resource).has(verbList)
@@ -112,18 +116,25 @@ func (r rules) mayList(group, resource string) bool {
 func (r *rights) rulesIn(ctx context.Context, namespaces []string) (map[string]rules, error) {
 	hints := map[string]rules{}
 	for _, namespace := range append([]string{""}, namespaces...) {
-		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-		review, err := ask(ctx, r.client.SelfSubjectRulesReviews().Create, &authorizationv1.SelfSubjectRulesReview{
-			Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, noNamespace)},
-		})
-		cancel()
-		if err != nil {
-			return nil, fmt.Errorf("reviewing lapse's rules: %w", err)
+		var err error
+		if hints[namespace], err = r.rulesOf(ctx, namespace); err != nil {
+			return nil, err
 		}
-		review.Status.Incomplete = review.Status.Incomplete || review.Status.EvaluationError != ""
-		hints[namespace] = rules(review.Status)
 	}
 	return hints, nil
+}
+
+func (r *rights) rulesOf(ctx context.Context, namespace string) (rules, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	review, err := ask(ctx, r.client.SelfSubjectRulesReviews().Create, &authorizationv1.SelfSubjectRulesReview{
+		Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: cmp.Or(namespace, noNamespace)},
+	})
+	if err != nil {
+		return rules{}, fmt.Errorf("reviewing lapse's rules: %w", err)
+	}
+	review.Status.Incomplete = review.Status.Incomplete || review.Status.EvaluationError != ""
+	return rules(review.Status), nil
 }
 
 // check returns the answer for each area. refused holds the areas where the server has just said 403.

@@ -30,6 +30,7 @@ const (
 type item struct {
 	meta *metav1.ObjectMeta
 	body map[string]any
+	live bool // it came as a change, and not in a list
 }
 
 // managedFields has them even where asItem has left them out.
@@ -54,7 +55,7 @@ func asItem(object runtime.Object) (item, bool) {
 			// Half-read labels could hide a protection. Without a UID, the object is kept as Unknown.
 			read = &metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName(), ResourceVersion: object.GetResourceVersion()}
 		}
-		return item{read, object.Object}, true
+		return item{meta: read, body: object.Object}, true
 	default:
 		return item{}, false
 	}

@@ -141,7 +141,7 @@ func (c *Cluster) findGaps(current *layout) map[series]string {
 			gaps[found] = cmp.Or(gaps[found], current.filtersProblem())
 		case key.purpose == forMatching || key.purpose == forPolicies:
 			gaps[found] = cmp.Or(gaps[found], w.problem()+"; the policies concerned say so in their status")
-		case key.resource.Custom || key.resource.IsEvents():
+		case key.resource.Custom || key.resource.IsEvents() || w.denied():
 			gaps[found] = w.problem() + "; its last known protections hold, and expired Namespaces and CRDs wait"
 		default:
 			gaps[found] = w.problem() + "; whatever could own one of its objects waits"

@@ -117,6 +117,6 @@ func (s *Survey) Inspect(ctx context.Context, record *decide.Record, thorough bo
 // Following returns the object's record with the deadlines that a change has moved.
 func (s *Survey) Following(object *decide.Object, record *decide.Record) *decide.Record {
 	return s.config.Guards.Following(decide.Sighting{
-		Remembered: s.cluster.memory.mark(record.UID()), ManagedFields: item{object.Meta, object.Body}.managedFields, Now: s.config.Now,
+		Remembered: s.cluster.memory.mark(record.UID()), ManagedFields: item{meta: object.Meta, body: object.Body}.managedFields, Now: s.config.Now,
 	}, record)
 }

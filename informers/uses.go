@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,6 +47,8 @@ type finding struct {
 	at  time.Time
 	// inherited takes the label's rule out, and veto keeps the object under any.
 	inherited, veto decide.Veto
+	// past is the zero Mark unless the object's TTL has been found to be a copy.
+	past decide.Mark
 }
 
 // workload is one that has been read. meta is nil if it does not exist.
@@ -88,8 +91,9 @@ func (u *uses) inspect(ctx context.Context, record *decide.Record) {
 		return
 	}
 	var found finding
+	before := u.found(record)
 	if record.FromPolicies() {
-		found.inherited = u.found(record).inherited // the label's record has the say
+		found.inherited, found.past = before.inherited, before.past // the label's record has the say
 	}
 	if key.Resource.IsClaims() {
 		var maker *decide.Record
@@ -100,7 +104,44 @@ func (u *uses) inspect(ctx context.Context, record *decide.Record) {
 	if mayBeCopy && found.inherited.Reason == "" {
 		found.inherited = u.above(ctx, key.Namespace(), controller)
 	}
-	u.note(record, found)
+	if mayBeCopy {
+		found.past = cmp.Or(before.past, u.cluster.memory.inheritance(record.UID()))
+		u.outlast(&found, record)
+	}
+	if u.note(record, found); found.past != before.past && key.Resource.IsClaims() {
+		u.cluster.config.Sink.Remember()
+	}
+}
+
+// outlast has a copied TTL count from when its workload went, or lost its own. A StatefulSet is often deleted only to be
+// made again, and its claims are long overdue by then.
+func (u *uses) outlast(found *finding, record *decide.Record) {
+	now := u.cluster.config.Clock.Now()
+	switch {
+	case found.inherited.Reason == decide.Inherited:
+		found.past = decide.Mark{Inherited: true}
+	case found.inherited.Reason == "" && found.past.Inherited:
+		found.past.Changed = cmp.Or(found.past.Changed, now.UnixMilli())
+		if end := time.UnixMilli(found.past.Changed).Add(u.cluster.config.Guards.Grace(record)); end.After(now) {
+			found.inherited = decide.Veto{
+				Reason: decide.Inherited, Recheck: min(end.Sub(now), findingRecheck),
+				Detail: "its TTL was a copy of its workload's, so it counts from the end of that, until " + end.UTC().Format(time.RFC3339),
+			}
+		}
+	}
+}
+
+// inheritances returns the past of the claims, by UID. A Pod can be made again, so its own is not worth storing.
+func (u *uses) inheritances() map[types.UID]decide.Mark {
+	u.mu.RLock()
+	defer u.mu.RUnlock()
+	marks := map[types.UID]decide.Mark{}
+	for key, found := range u.findings {
+		if key.Resource.IsClaims() && found.past.Inherited {
+			marks[found.uid] = found.past
+		}
+	}
+	return marks
 }
 
 // above looks for a workload with a TTL or a protection of its own, from an object's controller upwards.

@@ -11,11 +11,12 @@
 - {apiGroups: [""], resources: [events], verbs: [create]}
 # To keep a claim that is in use. A role that lets claims expire can be added at any time.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
-- {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [get, list, watch]}
 # To follow an object up to its owners, and to tell a label that Kubernetes copied from a workload.
 - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
-- {apiGroups: [apps], resources: [daemonsets, deployments, replicasets], verbs: [get]}
-- {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [get]}
+- {apiGroups: [apps], resources: [daemonsets, replicasets], verbs: [get]}
+- {apiGroups: [batch], resources: [jobs], verbs: [get]}
 - {apiGroups: [policies.kyverno.io], resources: [policyexceptions], verbs: [list, watch]}
 {{- include "lapse.policyRules" (list "lapse.dev/expirypolicies" "kyverno.io/cleanuppolicies" "policies.kyverno.io/namespaceddeletingpolicies") }}
 {{- end }}

@@ -104,7 +104,8 @@ spec:
       expression: >-
         has(object.metadata.namespace) && variables.home != 'default' &&
         !({{ include "lapse.protectedByTTL" "namespaceObject" }}) &&
-        {{ $lapse }}.group('').resource('namespaces').check('delete').allowed()
+        ({{ $lapse }}.group('').resource('namespaces').check('delete').allowed() ||
+        {{ $lapse }}.group('project.openshift.io').resource('projects').check('delete').allowed())
       {{- end }}
     {{- $ways := list "true" }}
     {{- if not $grantsDelete }}

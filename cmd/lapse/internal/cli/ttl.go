@@ -60,7 +60,18 @@ func (c *ttlCommand) run(args []string) error {
 		} else if span == decide.Forever {
 			return errors.New(`--extend takes a duration: to keep the object, write "lapse ttl KIND/NAME never"`)
 		}
-		wishFor = func(t target) (wish, error) { return extended(t, span, c.kube.now()) }
+		wishFor = func(t target) (wish, error) {
+			// A change may have moved the deadline past what the label and the renewal say.
+			present, err := c.foresee(t, edit{})
+			if err != nil {
+				return wish{}, err
+			}
+			from := c.kube.now()
+			if present.Rule == decide.LabelRule().Name {
+				from = latest(from, present.Deadline)
+			}
+			return extended(t, span, from)
+		}
 	case last < 1 || strings.Contains(args[last], "/"):
 		return errors.New("name an object and its TTL, as in deploy/web 2h, or use --extend or --remove")
 	default:
@@ -135,11 +146,12 @@ func (w *wish) renew(t target, at time.Time, span time.Duration) {
 }
 
 // extended moves the renewal of a duration, and not the label, which the next deployment may write again.
-func extended(t target, more time.Duration, now time.Time) (wanted wish, err error) {
+// It counts from the time given, unless they say a later one.
+func extended(t target, more time.Duration, from time.Time) (wanted wish, err error) {
 	value := t.GetLabels()[decide.TTLLabel]
 	wanted.Version = t.GetResourceVersion()
 	if at, isInstant := decide.ParseInstant(value); isInstant {
-		wanted.deadline = nextSecond(latest(at, now).Add(more))
+		wanted.deadline = nextSecond(latest(at, from).Add(more))
 		value = wanted.deadline.Format(instantLayout)
 		if wanted.Labels = map[string]*string{decide.TTLLabel: &value}; decide.CheckTTL(value) != nil {
 			return wanted, errors.New("that is beyond the year 9999: give it the TTL never")
@@ -151,7 +163,7 @@ func extended(t target, more time.Duration, now time.Time) (wanted wish, err err
 		return wanted, errors.New(`it has no TTL label with a deadline to extend: give it one, as in "lapse ttl KIND/NAME 1d"`)
 	}
 	renewed := (&decide.Object{Meta: &metav1.ObjectMeta{Annotations: t.GetAnnotations()}}).Renewed()
-	wanted.renew(t, nextSecond(latest(latest(renewed, t.GetCreationTimestamp().Time), now.Add(-span)).Add(more)), span)
+	wanted.renew(t, nextSecond(latest(latest(renewed, t.GetCreationTimestamp().Time), from.Add(-span)).Add(more)), span)
 	return wanted, nil
 }
 

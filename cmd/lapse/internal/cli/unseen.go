@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,11 +31,11 @@ func checkSeen(controller *preview.Controller, resource schema.GroupResource, ob
 	if controller.Guards.ProtectsNamespace(home) || !controller.Scope.HasNamespace(home) || !deletesSomething(controller, home) {
 		return nil
 	}
-	meta := &metav1.ObjectMeta{}
+	own := &metav1.ObjectMeta{}
 	if object.GetNamespace() != "" {
-		meta = cmp.Or(read(home), meta)
+		own = cmp.Or(read(home), own)
 	}
-	namespace := controller.Guards.Record(namespaceResource(), meta)
+	namespace := controller.Guards.Record(namespaceResource(), own)
 	if namespace.CoversContents() {
 		return nil
 	}
@@ -97,8 +98,15 @@ func namespaceResource() *decide.Resource {
 
 func deletesNamespace(controller *preview.Controller, name string, namespace *decide.Record) bool {
 	resource := namespace.Key().Resource
-	return name != metav1.NamespaceDefault && !namespace.Protected() && may(controller, "delete", resource.String(), "") &&
-		controller.Scope.HasResource(resource) && !controller.Guards.Resources.Include(resource)
+	if name == metav1.NamespaceDefault || namespace.Protected() {
+		return false
+	}
+	return may(controller, "delete", resource.String(), "") && controller.Scope.HasResource(resource) && !controller.Guards.Resources.Include(resource) ||
+		may(controller, "delete", "projects.project.openshift.io", "") ||
+		slices.ContainsFunc(namespace.Owners(), func(owner metav1.OwnerReference) bool {
+			plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))
+			return may(controller, "delete", plural.GroupResource().String(), "")
+		})
 }
 
 // requireSeen is checkSeen for an object that a command is about to protect. If the controller's rights are not

@@ -56,7 +56,7 @@ func (q *inquiry) cureOfGuard(guard decide.Reason, object string) string {
 	case decide.ProtectedResource:
 		return fmt.Sprintf("taking %s out of --protect-resources releases it", q.key.Resource)
 	case decide.InUse:
-		return "it is released once no unfinished Pod mounts it, and no StatefulSet has it"
+		return "it is released once no unfinished Pod mounts it, and no StatefulSet, Deployment or CronJob needs it"
 	case decide.ForeignOwner:
 		if q.own.IsHelmRecord() {
 			return `"helm uninstall" removes it with its release`
