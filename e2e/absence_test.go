@@ -221,9 +221,10 @@ func TestTheOwnersLastKnownInAFailingCustomResourceStayAcrossARestart(t *testing
 			s := parallelScene(t, "configmaps", "namespaces")
 			home, proxy, custom := s.withHome(), s.throughProxy(), s.ownGadgets("Namespaced")
 			s.grant(reading, custom.resource, "customresourcedefinitions.apiextensions.k8s.io")
-			namespace, direct, top := s.otherNamespace(), s.configMap("direct", expired), s.configMap("top", expired)
+			apart := s.otherNamespace() // as a link that cannot be read keeps all of its namespace
+			namespace, direct, top := s.otherNamespace(), s.configMap("direct", expired), s.configMap("top", expired, in(apart))
 			first := custom.create("first", protected, ownedBy(direct))
-			second := custom.create("second", protected, ownedBy(custom.create("middle", ownedBy(top))))
+			second := custom.create("second", protected, in(apart), ownedBy(custom.create("middle", in(apart), ownedBy(top))))
 			s.start()
 			s.requireKept(direct, "ProtectedDependent")
 			s.requireKept(top, "ProtectedDependent")

@@ -45,12 +45,14 @@ func (s *scene) overdueChanges() (written, removed []object, change func()) {
 		changes[o] = change
 		return o
 	}
+	// An object that is created with no field at all never gets managedFields.
+	const other = "labels: {team: web}"
 	written = []object{
-		add("new-label", ttl("2h")),
+		add("new-label", ttl("2h"), other),
 		add("shorter-label", ttl("2h"), ttl("30d")),
 		add("was-never", ttl("2h"), ttl("never")),
 		add("renewal-goes-back", renewedAgo(5*time.Hour), ttl("2h"), renewedAgo(-week)),
-		add("policy-newly-matched", doomed),
+		add("policy-newly-matched", doomed, other),
 		add("policy-renewal-goes-back", renewedAgo(5*time.Hour), doomed, renewedAgo(-week)),
 	}
 	removed = []object{

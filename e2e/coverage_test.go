@@ -165,7 +165,9 @@ func TestABrokenCustomResourceDoesNotStallTheRest(t *testing.T) {
 
 func TestABuiltInResourceThatIsPlainlyRefusedIsReportedAndHoldsNoLabel(t *testing.T) {
 	s := parallelScene(t, "configmaps", "secrets")
-	heal := s.throughProxy().breakReads(readsOf("secrets"), answerStatus(metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden}))
+	heal := s.throughProxy().breakReads(readsOf("secrets"), answerStatus(metav1.Status{
+		Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: "secrets is forbidden",
+	}))
 	secret := s.secret("due", expired)
 	s.start()
 	s.passTime(2)

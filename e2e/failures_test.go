@@ -104,7 +104,7 @@ func TestAFalse404DoesNotMakeLapseForgetTheObject(t *testing.T) {
 	o := s.configMap("misrouted", expired)
 	heal := s.throughProxy().inject(deleteOf(o), answer(http.StatusNotFound, ""))
 	s.start()
-	s.awaitAudit(o, "gone", "Expired")
+	s.awaitAudit(o, "failed", "ServerError")
 	heal()
 	s.requireDeleted(o)
 }

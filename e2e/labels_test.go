@@ -38,6 +38,9 @@ func TestALabelledObjectGoesAtItsDeadlineWithOneWrite(t *testing.T) {
 	assert.Equal(t, &metav1.Preconditions{UID: new(o.GetUID()), ResourceVersion: new(o.GetResourceVersion())}, options.Preconditions)
 	assert.Equal(t, new(metav1.DeletePropagationBackground), options.PropagationPolicy)
 	for _, read := range proxy.seen(readsOf("configmaps")) {
+		if read.query.Get("labelSelector") == "app.kubernetes.io/name=lapse" {
+			continue // the search for an install
+		}
 		assert.Equal(t, "WATCH", read.verb)
 		assert.True(t, strings.HasPrefix(read.accept, "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata"), read.accept)
 		assert.Contains(t, []string{decide.TTLLabel, decide.ProtectLabel}, read.query.Get("labelSelector"))

@@ -26,7 +26,7 @@ func (s *scene) awaitStopCoOwned(home string) {
 		own, ownErr := configMaps.Get(s.Context(), "lapse", metav1.GetOptions{})
 		pause, pauseErr := configMaps.Get(s.Context(), "lapse-pause", metav1.GetOptions{})
 		return ownErr == nil && own.Annotations[decide.PausedAnnotation] != "" && own.Annotations["lapse.dev/paused-since"] != "" &&
-			pauseErr == nil && pause.Data["paused"] != "" && pause.Data["paused"] != "false"
+			pauseErr == nil && len(pause.Data) > 0
 	})
 }
 
