@@ -61,10 +61,10 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 		m.endure(newModelSpell(dice, i, time.Duration(operations-m.operations)*time.Second/modelRate))
 	}
 	// A slow machine gets less done in a spell, so it is given more of them.
+	var lacking []string
 	for end := time.Now().Add(modelOvertime); time.Now().Before(end); {
 		report := m.oracle.judge(m.faults.record())
-		lacking := report.lacking()
-		if len(lacking) == 0 || len(report.wrong) > 0 {
+		if lacking = report.lacking(); len(lacking) == 0 || len(report.wrong) > 0 {
 			break
 		}
 		t.Logf("going on for lack of %q", lacking)
@@ -84,7 +84,7 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 	t.Logf("lapse deleted %d objects, %d of them under faults; %d wrong, %d missed; the longest lag with no allowance was %s",
 		report.deleted, report.underFaults, len(report.wrong), len(missed), report.longestLag)
 	t.Logf("cases: %v", report.cases)
-	assert.Empty(t, report.lacking(), "cases that never occurred")
+	assert.Empty(t, lacking, "cases that never occurred")
 	for _, name := range modelFaultNames {
 		assert.Positive(t, record.struck[name], name)
 	}
