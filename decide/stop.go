@@ -15,7 +15,7 @@ const (
 )
 
 const (
-	// InstallLabel, with OwnConfigMap's name as its value, marks that ConfigMap as an install's.
+	// InstallLabel marks OwnConfigMap as an install's. Its value is that ConfigMap's name.
 	InstallLabel = "app.kubernetes.io/name"
 	// SettingsKey holds the controller's settings there. A change that an older reader would misread needs a new key.
 	SettingsKey = "settings.v1.json"

@@ -77,7 +77,9 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 		if err := add(body); err != nil || !key.Resource.IsNamespaces() {
 			return err
 		}
-		wanted := func(resource *decide.Resource) bool { return d.config.Archiving.keeps(resource) && !resource.IsEvents() }
+		wanted := func(resource *decide.Resource) bool {
+			return d.config.Archiving.keeps(resource) && !resource.IsEvents()
+		}
 		if err := d.config.Reader.Contents(ctx, key.Name(), wanted, add); err != nil {
 			return err
 		}

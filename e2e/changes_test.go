@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -70,7 +71,7 @@ func TestADurationCountsFromTheChangeThatWouldMakeItOverdueAcrossRestarts(t *tes
 	s := policyScene(t, "configmaps")
 	home := s.withHome()
 	written, removed, change := s.overdueChanges()
-	objects := append(written, removed...)
+	objects := slices.Concat(written, removed)
 	s.start(showDeadlines, "--relabel-grace=1s")
 	s.requireDeleted(s.yesterdaysConfigMap("marker", doomed)) // so the policy runs
 	changed := period{from: time.Now()}

@@ -53,7 +53,7 @@ func sceneWithChartRights(t *testing.T, values string) *scene {
 	return s
 }
 
-// extraRule is the chart's value that lets resources of one group expire.
-func extraRule(group, resources string) string {
-	return `extraRules: [{apiGroups: ["` + group + `"], resources: [` + resources + `], verbs: [` + deleting + `]}]`
+// extraRule is the chart's value that lets resources of the core group expire.
+func extraRule(resources string) string {
+	return `extraRules: [{apiGroups: [""], resources: [` + resources + `], verbs: [` + deleting + `]}]`
 }

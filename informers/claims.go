@@ -71,12 +71,13 @@ func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers,
 	// The last two cover the time between two Pods, as in a restart, if lapse may list them.
 	for i, name := range []string{"pods", "statefulsets.apps", "deployments.apps", "cronjobs.batch"} {
 		resource := graphReader{c.cluster}.Resource(schema.ParseGroupResource(name))
-		if i >= 2 && (resource == nil || !c.cluster.granted(area{resource, namespace}).has(verbList)) {
+		switch optional := i >= 2; {
+		case optional && (resource == nil || !c.cluster.granted(area{resource, namespace}).has(verbList)):
 			continue
-		} else if resource == nil {
+		case resource == nil:
 			users.err = fmt.Errorf("discovery lacks %s", name)
 			continue
-		} else if c.cluster.denies(verbList, area{resource, namespace}) {
+		case c.cluster.denies(verbList, area{resource, namespace}):
 			continue
 		}
 		version, err := c.source(resource, namespace, true).list(ctx, "", func(page []item) {
