@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -430,8 +431,15 @@ func TestNoDeleteIsSentHalfAMinuteAfterAWatchFellSilent(t *testing.T) {
 			for _, owner := range s.configMapsLeft() {
 				owners = append(owners, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, name: %s, uid: %q}", owner.Name, owner.UID))
 			}
-			precious := s.secret("precious", protected, "ownerReferences: ["+strings.Join(owners, ", ")+"]")
-			return func() { s.remove(precious) }
+			var secrets []object
+			for some := range slices.Chunk(owners, 25) { // lapse holds only so many owners of one object
+				secrets = append(secrets, s.secret(unique("precious"), protected, "ownerReferences: ["+strings.Join(some, ", ")+"]"))
+			}
+			return func() {
+				for _, secret := range secrets {
+					s.remove(secret)
+				}
+			}
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -446,7 +454,7 @@ func TestNoDeleteIsSentHalfAMinuteAfterAWatchFellSilent(t *testing.T) {
 			heal := proxy.mute(sent("WATCH", strings.Replace(test.pathSuffix, "HOME", home, 1)))
 			began := time.Now()
 			undo := test.forbid(s, home)
-			s.until("the limit is well past", func() bool { return time.Since(began) > limit+5*time.Second })
+			s.until("the limit is well past", func() bool { return time.Since(began) > limit+15*time.Second })
 			deletes := proxy.seen(isDelete)
 			require.LessOrEqual(t, deletes[len(deletes)-1].at.Sub(began), limit)
 
