@@ -43,6 +43,12 @@ func (r *Record) Warnings() []Warning {
 	return warnings
 }
 
+// PolicyGraceWarning is for an object that a change at that time has made overdue under a policy.
+func PolicyGraceWarning(changed time.Time) Warning {
+	return Warning{RelabelGrace, fmt.Sprintf(`a policy's duration was already over when the object changed at %s, so it counts from then: "lapse explain" gives the deadline`,
+		changed.UTC().Format(time.RFC3339))}
+}
+
 // StrayKeys names the labels and annotations that look like lapse's, and have no effect where or as they are written.
 func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
 	places := map[string]string{TTLLabel: "a label", ProtectLabel: "a label", RenewedAtAnnotation: "an annotation", PropagationAnnotation: "an annotation"}

@@ -217,7 +217,7 @@ func TestAClaimInUseHoldsNoOwnerOrNamespace(t *testing.T) {
 func TestATTLThatAProtectedStatefulSetCopiesTakesNeitherItsPodNorItsClaim(t *testing.T) {
 	s := sceneWithChartRights(t, "{presets: {podsAndJobs: true}, "+extraRule("persistentvolumeclaims")+"}")
 	set, pod, claim := s.statefulSetWithClaim("db", decide.TTLLabel+": 1s", protected)
-	s.start("--discovery-interval=1s")
+	s.start("--discovery-interval=1s", "--relabel-grace=1s")
 	s.requireKept(pod, "Inherited")
 	s.requireKeptForAnyReason(claim)
 	s.requireDeleted(s.pod("marker", ttl("3s")))
@@ -239,7 +239,7 @@ func TestATTLThatKubernetesCopiedToPodsYieldsToTheWorkloadsOwn(t *testing.T) {
 	_, _, ofNever := s.deployment("never", copied, ttl("never"))
 	ofJob := s.awaitDependent(s.apply(manifest("batch/v1", "Job", "report",
 		"spec: {template: {metadata: {labels: {"+copied+"}}, spec: {restartPolicy: Never, "+containers+"}}}", ttl("1h"))), "v1", "Pod")
-	s.start("--discovery-interval=1s")
+	s.start("--discovery-interval=1s", "--relabel-grace=1s")
 	for _, pod := range []object{ofLasting, ofProtected, ofNever, ofJob} {
 		s.requireKept(pod, "Inherited")
 	}
@@ -266,11 +266,11 @@ func TestATTLThatIsMeantForThePodsOrJobsStillDeletesThem(t *testing.T) {
 
 func TestAPodStaysWhileItsWorkloadCannotBeRead(t *testing.T) {
 	s := parallelScene(t, "pods")
-	s.grant("get", "replicasets.apps", "deployments.apps")
+	s.grant(reading, "replicasets.apps", "deployments.apps")
 	deployment, _, pod := s.deployment("web", decide.TTLLabel+": 1s", protected)
 	s.removeAtEnd(deployment)
 	heal := s.throughProxy().inject(readsByName(s.namespace, "deployments", "web"), lostRoute)
-	s.start("--discovery-interval=1s")
+	s.start("--discovery-interval=1s", "--relabel-grace=1s")
 	s.requireKept(pod, "Unknown")
 	heal()
 	s.requireKept(pod, "Inherited")

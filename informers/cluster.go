@@ -31,7 +31,8 @@ import (
 // requestTimeout bounds every request but lists and watches.
 const requestTimeout = 10 * time.Second
 
-// Sink hears of changes. Its methods are called from many goroutines, with no lock held, and must not block for long.
+// Sink hears of changes. Its methods are called from many goroutines, and must not block for long.
+// No lock is held, except for Warn and Remember, which must not call the Cluster.
 type Sink interface {
 	// Changed reports a version of an object with the TTL label. previous is nil if the name is new.
 	Changed(previous, current *decide.Record)
@@ -48,6 +49,8 @@ type Sink interface {
 	ClockCorrected()
 	// Republish reports that lapse's own ConfigMaps lack something, or that the rights have changed.
 	Republish()
+	// Warn tells of something on an object that policies match.
+	Warn(*decide.Record, decide.Warning)
 	// Remember reports that Cluster.State has changed.
 	Remember()
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/prometheus/client_golang/prometheus"
+	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
@@ -129,7 +130,12 @@ func (p protectionConsumer) put(_, _, current *decide.Record) {
 	p.source.Protect(current.Key().ID(), tiesOf(current))
 }
 
-func (p protectionConsumer) remove(record *decide.Record) { p.source.End(record.Key().ID()) }
+func (p protectionConsumer) remove(record *decide.Record) {
+	key := record.Key()
+	if p.source.End(key.ID()); key.Resource.Group == appsv1.GroupName { // its Pods' TTL may be their own now
+		p.watcher.cluster.config.Sink.Reconsider(decide.Inherited, key.Namespace())
+	}
+}
 
 func (p protectionConsumer) listed() {
 	p.source.EndFunc(func(id decide.ObjectID) bool {

@@ -33,7 +33,7 @@ type contents struct {
 // brokenTimeout is all the time that a list gets if its resource is known to be broken.
 const brokenTimeout = time.Second
 
-// listFailures holds that of a resource which was thought to work, and that of any, if there are such.
+// listFailures holds that of a resource which is built in or was thought to work, and that of any, if there are such.
 type listFailures struct{ unexpected, some error }
 
 func newContents(c *Cluster, clock clock.PassiveClock) *contents {
@@ -85,8 +85,8 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 		if !resource.Namespaced || resource.IsEvents() {
 			continue
 		}
-		// A custom resource that is broken must not stall what it does not hold.
-		broken := resource.Custom && !covered.covers(resource.GroupResource())
+		// A resource that is broken must not stall the worker nor, if it is a custom one, what it does not hold.
+		broken := !covered.covers(resource.GroupResource())
 		places := namespaces
 		if len(namespaces) > maxNamespaceLists && c.cluster.granted(area{resource: resource}).has(verbList) {
 			places = []string{""}
@@ -107,7 +107,7 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 				mu.Lock()
 				defer mu.Unlock()
 				if requests += pages; err != nil {
-					if failures.some = err; !broken {
+					if failures.some = err; !broken || !resource.Custom {
 						failures.unexpected = err
 					}
 				}

@@ -63,6 +63,9 @@ func (c *Cluster) noteMark(previous, current *decide.Record) {
 	if current.Mark() != before {
 		c.config.Sink.Remember()
 	}
+	if changed := current.Mark().Changed; current.FromPolicies() && changed != 0 && changed != before.Changed {
+		c.config.Sink.Warn(current, decide.PolicyGraceWarning(time.UnixMilli(changed)))
+	}
 }
 
 // marks returns as many as there is room for, and keeps just those in memory: first the ones that a watch has, and of

@@ -132,9 +132,12 @@ func (c *Cluster) findGaps(current *layout) map[series]string {
 		switch {
 		case apierrors.IsNotFound(state.err) || serverTrouble("", state.err) != "" || errors.Is(state.err, errRestarting):
 			gaps[found] += ""
+		case key.purpose == forStop && slices.ContainsFunc(current.stops, func(w *watcher) bool { return w.state.Load().phase == starting }):
+			// the other ConfigMap may have graver news
 		case key.purpose == forStop && stopIsAbsent(w):
-			absent := series{"configmaps", "NoEmergencyStop"}
-			gaps[absent] = max(gaps[absent], absentStopAdvice(w))
+			if absent := (series{"configmaps", "NoEmergencyStop"}); gaps[absent] == "" || key.name == decide.OwnConfigMap {
+				gaps[absent] = absentStopAdvice(w)
+			}
 		case key.purpose == forStop:
 			gaps[found] = stopDoubt(w).Detail
 		case key.purpose == forFilters:

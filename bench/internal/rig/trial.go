@@ -87,7 +87,14 @@ func (s *Site) attempt(ctx context.Context, trial Trial, lead time.Duration) (ou
 	for i := range batch.Count {
 		outcome.Lateness = append(outcome.Lateness, float64(deleted[batch.objectName(i)].Sub(batch.Deadline(i)).Microseconds())/1000)
 	}
-	outcome.Gone, outcome.Writes = gone.Sub(first), s.Requests(ctx).Writes(trial.Kind.Resource)-before.Writes(trial.Kind.Resource)
+	// The API server counts a request once it has answered, which can be after a watch has shown its effect.
+	outcome.Gone = gone.Sub(first)
+	for range 10 {
+		outcome.Writes = s.Requests(ctx).Writes(trial.Kind.Resource) - before.Writes(trial.Kind.Resource)
+		if uncounted := outcome.Writes < float64(batch.Count); !uncounted || Sleep(ctx, 100*time.Millisecond) != nil {
+			break
+		}
+	}
 	return outcome, nil
 }
 

@@ -90,3 +90,5 @@ func (s *sink) Remember() {
 		s.home.Remember()
 	}
 }
+
+func (s *sink) Warn(record *decide.Record, warning decide.Warning) { s.deleter.Warn(record, warning) }
