@@ -6,7 +6,7 @@ BUILDER ?= docker
 TAGS := -tags=grpcnotrace,kustomize_disable_go_plugin_support
 GOBIN ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build install image demo sandbox test lint bench bench-cluster generate manifest
+.PHONY: build install image demo sandbox test test-first-half test-second-half lint bench bench-cluster generate manifest
 
 build: ## Build bin/lapse and bin/lapse-bench, and the links by which kubectl finds lapse
 	go build $(TAGS) -o bin/ ./cmd/...
@@ -31,9 +31,19 @@ sandbox: build ## Run a throwaway control plane until interrupted
 	bin/lapse-bench sandbox bin/kubeconfig
 
 # The real-server tests spend their time waiting for deadlines, so more of them than there are cores can run at once.
+# Some need their control plane to themselves, so the tests run in two halves, each of which starts its own.
+TEST := go test -race -count=1 -parallel=5 -timeout=45m
+HALF := '^Test(A|Un)'
+
 test: ## Run every test, the real-server ones too
 	go run ./e2e/prepare
-	go test -race -count=1 -parallel=6 -timeout=45m ./...
+	$(MAKE) -j2 test-first-half test-second-half
+
+test-first-half:
+	$(TEST) -run $(HALF) ./...
+
+test-second-half:
+	$(TEST) -skip $(HALF) ./...
 
 lint: ## Needs golangci-lint 2.12 or later
 	golangci-lint run ./...
