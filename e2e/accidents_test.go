@@ -26,7 +26,7 @@ func TestAProtectionThatFollowsItsRightAtOnceIsSeenBeforeTheDelete(t *testing.T)
 }
 
 func TestACopiedTTLCountsFromTheEndOfItsWorkloadAcrossARestart(t *testing.T) {
-	s := sceneWithChartRights(t, "{presets: {podsAndJobs: true, configMaps: true}, "+extraRule("persistentvolumeclaims")+"}")
+	s := sceneWithChartRights(t, "{presets: {podsAndJobs: true, configMaps: true}, "+expiringClaims+"}")
 	home := s.withHome()
 	s.start("--relabel-grace=1h")
 	set, pod, claim := s.statefulSetWithClaim("db", decide.TTLLabel+": 1s", protected)
@@ -48,7 +48,7 @@ func TestACopiedTTLCountsFromTheEndOfItsWorkloadAcrossARestart(t *testing.T) {
 }
 
 func TestAClaimStaysBetweenTwoPodsOfItsDeployment(t *testing.T) {
-	s := sceneWithChartRights(t, extraRule("persistentvolumeclaims"))
+	s := sceneWithChartRights(t, expiringClaims)
 	deployment := s.apply(manifest("apps/v1", "Deployment", "web", `spec: {replicas: 0, selector: {matchLabels: {app: web}},
 		template: {metadata: {labels: {app: web}}, spec: {`+containers+`, volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]}}}`))
 	claim := s.unboundClaim("data", expired)

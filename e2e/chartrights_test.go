@@ -53,7 +53,5 @@ func sceneWithChartRights(t *testing.T, values string) *scene {
 	return s
 }
 
-// extraRule is the chart's value that lets resources of the core group expire.
-func extraRule(resources string) string {
-	return `extraRules: [{apiGroups: [""], resources: [` + resources + `], verbs: [` + deleting + `]}]`
-}
+// expiringClaims is the chart's value that lets claims expire.
+const expiringClaims = `extraRules: [{apiGroups: [""], resources: [persistentvolumeclaims], verbs: [` + deleting + `]}]`

@@ -61,7 +61,7 @@ func (s *scene) statefulSetWithClaim(name, labels string, metadata ...string) (s
 }
 
 func TestAClaimStaysWhileItsDeletionWouldDestroyAProtectedVolume(t *testing.T) {
-	s := sceneWithChartRights(t, "{presets: {configMaps: true}, "+extraRule("persistentvolumeclaims")+"}")
+	s := sceneWithChartRights(t, "{presets: {configMaps: true}, "+expiringClaims+"}")
 	owner := s.configMap("owner", expired)
 	claim, orphaning, owned := s.unboundClaim("data", expired), s.unboundClaim("orphaning", expired, propagating("Orphan")), s.unboundClaim("owned", ownedBy(owner))
 	retained, ordinary := s.unboundClaim("retained", expired), s.unboundClaim("ordinary", expired)
@@ -129,7 +129,7 @@ func TestASnapshotStaysWhileItsDeletionWouldDestroyProtectedContent(t *testing.T
 }
 
 func TestAClaimIsInUseUntilNoPodOrStatefulSetNeedsIt(t *testing.T) {
-	s := sceneWithChartRights(t, extraRule("persistentvolumeclaims"))
+	s := sceneWithChartRights(t, expiringClaims)
 	elsewhere := s.otherNamespace()
 	shared, scratch := s.unboundClaim("shared", expired), s.unboundClaim("worker-scratch", expired)
 	finishing, leaving := s.podMounting("finishing", shared), s.podMounting("leaving", shared)
@@ -215,7 +215,7 @@ func TestAClaimInUseHoldsNoOwnerOrNamespace(t *testing.T) {
 }
 
 func TestATTLThatAProtectedStatefulSetCopiesTakesNeitherItsPodNorItsClaim(t *testing.T) {
-	s := sceneWithChartRights(t, "{presets: {podsAndJobs: true}, "+extraRule("persistentvolumeclaims")+"}")
+	s := sceneWithChartRights(t, "{presets: {podsAndJobs: true}, "+expiringClaims+"}")
 	set, pod, claim := s.statefulSetWithClaim("db", decide.TTLLabel+": 1s", protected)
 	s.start("--discovery-interval=1s", "--relabel-grace=1s")
 	s.requireKept(pod, "Inherited")
