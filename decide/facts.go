@@ -36,6 +36,8 @@ type Standing struct {
 	Complete bool
 	// Problem says why not, unless a read under way will settle it.
 	Problem string
+	// Throttled is set while the policies of its namespace take more than their share of the CPU, and so wait.
+	Throttled bool
 }
 
 // Facts is what the rest of the cluster means for one object. The zero Facts keeps it.

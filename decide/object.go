@@ -18,6 +18,9 @@ type Object struct {
 	Now       time.Time
 	// Source answers lookups. It is nil unless the rule scans.
 	Source Source
+	// Checkpoint, unless nil, is called about every millisecond of an evaluation, with the bytes that it has taken, and
+	// with -1 between two rules. It may wait. Its error ends the evaluation, whose outcome then means nothing.
+	Checkpoint func(bytes int) error
 	// KyvernoRun, unless nil, has a cleanup policy read the object with those of Kyverno's flaws that delete less.
 	// The objects of a run share it. It is for comparisons, never for a verdict.
 	KyvernoRun map[string]any

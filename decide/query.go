@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 // MaxLookupAge is how old a lookup may be when the DELETE that rests on it is sent.
@@ -35,30 +37,57 @@ func (q Query) IsSecrets() bool {
 
 // Reply answers a Query. Many evaluations share it.
 type Reply struct {
-	// Content is nil if the resource exists and the named object does not. It must not be changed.
+	// Content is nil if the resource exists and the named object does not. It must not be changed, nor read before Decode.
 	Content map[string]any
 	// AsOf is when the request began.
 	AsOf time.Time
+	// Bytes is the memory that Content takes.
+	Bytes int
 
-	mu      sync.Mutex
-	derived map[string]any
+	decode func() error
+
+	mu           sync.Mutex
+	derived      map[string]any
+	derivedBytes int
 }
 
-// Derive returns what compute makes of the content. It remembers that for the first few keys, so that the objects of
-// a run do not each filter the same list.
-func (r *Reply) Derive(key string, compute func() (any, error)) (any, error) {
+// NewReply returns one that is decoded only once an evaluation has paid for it.
+func NewReply(asOf time.Time, encoded []byte, decode func([]byte) (map[string]any, error)) *Reply {
+	weight := budget.OfJSON(encoded)
+	r := &Reply{AsOf: asOf, Bytes: weight.InMemory()}
+	r.decode = sync.OnceValue(func() (err error) {
+		r.Content, err = decode(encoded)
+		return err
+	})
+	return r
+}
+
+// Decode sets Content.
+func (r *Reply) Decode() error {
+	if r.decode == nil {
+		return nil
+	}
+	return r.decode()
+}
+
+// Derive returns what compute makes of the content, which also gives the size of that. It remembers the first few
+// results, so that the objects of a run do not each filter the same list.
+func (r *Reply) Derive(key string, compute func() (result any, bytes int, err error)) (any, error) {
 	const remembered = 4
 	r.mu.Lock()
-	defer r.mu.Unlock()
-	if known, ok := r.derived[key]; ok {
+	known, ok := r.derived[key]
+	r.mu.Unlock()
+	if ok {
 		return known, nil
 	}
-	result, err := compute()
-	if err == nil && len(r.derived) < remembered {
+	result, bytes, err := compute() // it may wait for its turn, so no lock is held
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if bytes += len(key); err == nil && len(r.derived) < remembered && r.derivedBytes+bytes <= r.Bytes {
 		if r.derived == nil {
 			r.derived = map[string]any{}
 		}
-		r.derived[key] = result
+		r.derived[key], r.derivedBytes = result, r.derivedBytes+bytes
 	}
 	return result, err
 }
@@ -76,7 +105,10 @@ func (o *Object) LookUp(query Query) (*Reply, error) {
 	return reply, nil
 }
 
+// RestsOnLookups reports whether the record's deadline does.
+func (r *Record) RestsOnLookups() bool { return r.extras != nil && !r.extras.lookedUp.IsZero() }
+
 // Outdated reports whether the record's deadline rests on a lookup that is too old for a DELETE.
 func (r *Record) Outdated(now time.Time) bool {
-	return r.extras != nil && !r.extras.lookedUp.IsZero() && now.Sub(r.extras.lookedUp) > MaxLookupAge
+	return r.RestsOnLookups() && now.Sub(r.extras.lookedUp) > MaxLookupAge
 }

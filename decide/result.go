@@ -32,7 +32,10 @@ type finding struct {
 // The record must pass through OnSchedule before it is judged.
 func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 	var results *result
-	for _, rule := range rules {
+	for i, rule := range rules {
+		if i > 0 && object.Checkpoint != nil && object.Checkpoint(-1) != nil {
+			return nil
+		}
 		outcome := rule.Evaluate(object)
 		if outcome.Reason == NotMatched && !outcome.ReadNamespace {
 			continue

@@ -55,6 +55,9 @@ type Schedule interface {
 	Next(time.Time) time.Time
 }
 
+// NoTick is what a Schedule gives once it has no further tick.
+func NoTick() time.Time { return time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC) }
+
 // Limits bounds a rule's deletions. A zero field sets no bound.
 type Limits struct {
 	Rate       int // a second

@@ -24,6 +24,7 @@ type Metrics struct {
 
 	PolicyReady   *prometheus.GaugeVec
 	PolicyObjects *prometheus.GaugeVec
+	PolicyPanics  *prometheus.CounterVec
 
 	HeapDepth      prometheus.Gauge
 	QueueDepth     prometheus.Gauge
@@ -68,6 +69,7 @@ func New(registry prometheus.Registerer) *Metrics {
 
 		PolicyReady:   gauge("lapse_policy_ready", "1 while the policy's Ready condition is true, else 0, with that condition's reason.", "rule", "reason"),
 		PolicyObjects: gauge("lapse_policy_objects", "Objects that the policy has matched, and those of them that are protected or give an error.", "rule", "state"),
+		PolicyPanics:  counter("lapse_policy_panics_total", "Faults of lapse that a policy brought out. Each failed only that policy or object.", "stage"),
 
 		HeapDepth:      gauge("lapse_heap_depth", "Deadlines, retries and ticks in the scheduler, those that are due too.").WithLabelValues(),
 		QueueDepth:     gauge("lapse_queue_depth", "Due objects that wait for a worker.").WithLabelValues(),

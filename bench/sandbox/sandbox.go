@@ -61,6 +61,7 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	plane := &s.environment.ControlPlane
 	// envtest would remove folders of its own choice at each stop, and so at a restart.
 	plane.Etcd = &envtest.Etcd{Path: programs.etcd, DataDir: filepath.Join(dir, "etcd")}
+	plane.Etcd.Configure().Set("quota-backend-bytes", "8000000000") // the default has no room for the largest benchmark
 	plane.GetAPIServer().Path, plane.GetAPIServer().CertDir = programs.apiServer, dir
 	plane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").

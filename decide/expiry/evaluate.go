@@ -9,18 +9,23 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 // evaluation is one policy's look at one object.
 type evaluation struct {
 	*Policy
 	object        *decide.Object
+	budget        budget.Budget
 	readNamespace bool
 }
 
 func (p *Policy) evaluate(object *decide.Object) decide.Outcome {
-	e := evaluation{Policy: p, object: object}
+	e := evaluation{Policy: p, object: object, budget: budget.Budget{Checkpoint: object.Checkpoint}}
 	outcome := e.run()
+	if err := e.budget.Err(); err != nil && outcome.Reason != decide.EvaluationError {
+		outcome = decide.Outcome{Reason: decide.EvaluationError, Detail: "matching fails: " + err.Error()}
+	}
 	if e.readNamespace && object.Namespace == nil {
 		outcome = decide.Outcome{Reason: decide.Unknown, Detail: "its Namespace has not been seen"}
 	}
@@ -53,7 +58,7 @@ func (e *evaluation) run() decide.Outcome {
 }
 
 func (e *evaluation) picks(s selection) bool {
-	holds, readNamespace := s.holds(e.object)
+	holds, readNamespace := s.holds(&e.budget, e.object)
 	e.readNamespace = e.readNamespace || readNamespace
 	return holds
 }
@@ -84,7 +89,7 @@ func (e *evaluation) expiry() decide.Outcome {
 }
 
 func (e *evaluation) foreignOwner() (kind schema.GroupKind, found bool) {
-	found = slices.ContainsFunc(e.object.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	found = !e.budget.Spend(budget.Product(len(e.object.Meta.OwnerReferences), 1+len(e.owners)), 0) || slices.ContainsFunc(e.object.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		kind = schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 		return !slices.ContainsFunc(e.owners, func(name decide.ResourceName) bool { return name.NamesKind(kind) })
 	})

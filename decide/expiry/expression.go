@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/internal/celexpr"
 )
 
@@ -24,8 +25,8 @@ const (
 )
 
 // celEnvironment is built on first use, so that a cluster without policies does not pay for it.
-var celEnvironment = sync.OnceValues(func() (*cel.Env, error) {
-	return celexpr.Environment(
+var celEnvironment = sync.OnceValues(func() (*celexpr.Environment, error) {
+	return celexpr.NewEnvironment(
 		cel.Variable(objectVariable, cel.DynType),
 		cel.Variable(namespaceVariable, cel.DynType),
 		cel.Variable(clockVariable, cel.TimestampType),
@@ -46,28 +47,28 @@ func ttl(argument ref.Val) ref.Val {
 type expression struct {
 	name, source                          string
 	want                                  *cel.Type
-	program                               cel.Program
+	program                               *celexpr.Program
 	readsBody, readsNamespace, readsClock bool
 }
 
-func compileCondition(condition v1alpha1.Condition) (*expression, error) {
-	return compile(fmt.Sprintf("the condition %q", condition.Name), condition.Expression, cel.BoolType)
+func compileCondition(b *budget.Budget, condition v1alpha1.Condition) (*expression, error) {
+	return compile(b, fmt.Sprintf("the condition %.100q", condition.Name), condition.Expression, cel.BoolType)
 }
 
-func compileTimestamp(source string) (*expression, error) {
-	compiled, err := compile("expire.at", source, cel.TimestampType)
+func compileTimestamp(b *budget.Budget, source string) (*expression, error) {
+	compiled, err := compile(b, "expire.at", source, cel.TimestampType)
 	if err == nil && compiled.readsClock {
 		return nil, errors.New("expire.at reads now, which would move the deadline at every look: count from a field of the object")
 	}
 	return compiled, err
 }
 
-func compile(name, source string, want *cel.Type) (*expression, error) {
+func compile(b *budget.Budget, name, source string, want *cel.Type) (*expression, error) {
 	env, err := celEnvironment()
 	if err != nil {
 		return nil, err
 	}
-	checked, err := celexpr.Check(env, name, source)
+	checked, err := env.Check(b, name, source)
 	if err != nil {
 		return nil, err
 	}
@@ -78,8 +79,8 @@ func compile(name, source string, want *cel.Type) (*expression, error) {
 	if err := e.findReads(checked); err != nil {
 		return nil, err
 	}
-	if e.program, err = env.Program(checked); err != nil {
-		return nil, fmt.Errorf("%s does not compile: %w", name, err)
+	if e.program, err = env.Plan(b, name, checked); err != nil {
+		return nil, err
 	}
 	return e, nil
 }
@@ -111,13 +112,13 @@ func valueOf[T bool | time.Time](e *evaluation, x *expression) (value T, err err
 			variables[namespaceVariable] = object.NamespaceContent()
 		}
 	}
-	result, _, err := x.program.Eval(variables)
+	result, err := x.program.Eval(&e.budget, variables)
 	if err != nil {
 		return value, fmt.Errorf("%s fails: %s", x.name, celexpr.Explain(x.source, err))
 	}
-	value, ok := result.Value().(T)
-	if !ok || result.Type().TypeName() != x.want.TypeName() {
+	if result.Type().TypeName() != x.want.TypeName() {
 		return value, fmt.Errorf("%s gives %s, and must give %s", x.name, result.Type().TypeName(), x.want)
 	}
+	value, _ = result.Value().(T)
 	return value, nil
 }

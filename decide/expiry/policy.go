@@ -15,6 +15,7 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/internal/body"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 const defaultPer = time.Hour
@@ -36,12 +37,15 @@ type Policy struct {
 }
 
 // Compile reads the spec of a policy's body. namespace is empty for a ClusterExpiryPolicy.
-func Compile(namespace string, content map[string]any) (*Policy, error) {
+func Compile(b *budget.Budget, namespace string, content map[string]any) (*Policy, error) {
 	p := &Policy{namespace: namespace}
-	if err := cmp.Or(body.Spec(content, &p.Spec), CheckNulls(content)); err != nil {
+	if err := cmp.Or(body.Spec(content, &p.Spec), CheckNulls(content), body.CheckSchedule(p.Spec.Schedule)); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{p.compileSelections, p.compileSchedule, p.compileConditions, p.compileExpire, p.compileOwners, p.compileDeletion} {
+	for _, step := range []func() error{
+		p.compileSelections, p.compileSchedule, func() error { return p.compileConditions(b) }, func() error { return p.compileExpire(b) },
+		p.compileOwners, p.compileDeletion,
+	} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -90,9 +94,9 @@ func (p *Policy) compileSchedule() (err error) {
 	}
 }
 
-func (p *Policy) compileConditions() error {
+func (p *Policy) compileConditions(b *budget.Budget) error {
 	for _, condition := range p.Spec.Conditions {
-		compiled, err := compileCondition(condition)
+		compiled, err := compileCondition(b, condition)
 		if err != nil {
 			return err
 		}
@@ -104,7 +108,7 @@ func (p *Policy) compileConditions() error {
 	return nil
 }
 
-func (p *Policy) compileExpire() (err error) {
+func (p *Policy) compileExpire(b *budget.Budget) (err error) {
 	switch expire := p.Spec.Expire; {
 	case expire == nil:
 		return nil
@@ -113,7 +117,7 @@ func (p *Policy) compileExpire() (err error) {
 	case expire.From != "" && expire.From != v1alpha1.Created && expire.From != v1alpha1.Finished:
 		return fmt.Errorf("expire.from is %q: write Created or Finished", expire.From)
 	case expire.At != "":
-		p.at, err = compileTimestamp(expire.At)
+		p.at, err = compileTimestamp(b, expire.At)
 	default:
 		p.after, err = parseDuration("expire.after", expire.After)
 	}

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 const (
@@ -45,7 +46,7 @@ func parse(tb testing.TB, fields ...string) (body map[string]any) {
 
 func bind(tb testing.TB, namespace string, spec ...string) (*decide.Rule, error) {
 	tb.Helper()
-	policy, err := Compile(namespace, map[string]any{"spec": parse(tb, spec...)})
+	policy, err := Compile(new(budget.Budget), namespace, map[string]any{"spec": parse(tb, spec...)})
 	if err != nil {
 		return nil, err
 	}

@@ -64,13 +64,12 @@ type calendar struct {
 
 func (c calendar) Next(after time.Time) time.Time {
 	const everyHour = 1<<24 - 1
-	never := time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
 	if c.fields.Hour&everyHour == everyHour {
 		// It follows elapsed time, so an hour that is repeated has its ticks too.
 		if next := c.fields.Next(after.In(c.zone)); !next.IsZero() {
 			return next
 		}
-		return never
+		return decide.NoTick()
 	}
 	_, offset := after.In(c.zone).Zone()
 	for wall := c.fields.Next(after.UTC().Add(time.Duration(offset) * time.Second)); !wall.IsZero(); wall = c.fields.Next(wall) {
@@ -78,7 +77,7 @@ func (c calendar) Next(after time.Time) time.Time {
 			return next
 		}
 	}
-	return never
+	return decide.NoTick()
 }
 
 // firstAt returns the first instant at which the zone's clocks show the wall time, given as if in UTC, or a later one.

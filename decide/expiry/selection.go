@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 // selection is a compiled match or exclusion. A nil part holds for everything.
@@ -37,12 +37,12 @@ func newSelection(field string, resources []string, filter v1alpha1.Filter) (s s
 	}
 	s.namespaces = lowerCase(s.namespaces)
 	if filter.Selector != nil {
-		if s.selector, err = metav1.LabelSelectorAsSelector(filter.Selector); err != nil {
+		if s.selector, err = decide.ParseSelector(filter.Selector); err != nil {
 			return s, fmt.Errorf("%s.selector: %w", field, err)
 		}
 	}
 	if filter.NamespaceSelector != nil {
-		if s.namespaceSelector, err = metav1.LabelSelectorAsSelector(filter.NamespaceSelector); err != nil {
+		if s.namespaceSelector, err = decide.ParseSelector(filter.NamespaceSelector); err != nil {
 			return s, fmt.Errorf("%s.namespaceSelector: %w", field, err)
 		}
 	}
@@ -94,8 +94,11 @@ func lowerCase(texts []string) (lower []string) {
 	return lower
 }
 
-func matchesAny(globs []string, name string) bool {
+func matchesAny(b *budget.Budget, globs []string, name string) bool {
 	return globs == nil || slices.ContainsFunc(globs, func(glob string) bool {
+		if !b.Glob(glob, name) {
+			return false
+		}
 		matched, _ := path.Match(glob, name) // parseGlobs lets no bad pattern through
 		return matched
 	})
@@ -105,7 +108,7 @@ func (s selection) needsNamespace() bool { return s.namespaces != nil || s.names
 
 // holds reports whether the selection picks the object, and whether that rests on the object's Namespace.
 // If it does and the Namespace is unknown, the first result means nothing.
-func (s selection) holds(object *decide.Object) (holds, readNamespace bool) {
+func (s selection) holds(b *budget.Budget, object *decide.Object) (holds, readNamespace bool) {
 	name, namespace := object.Meta.Name, object.Meta.Namespace
 	if s.anyCase {
 		name = strings.ToLower(name)
@@ -116,7 +119,7 @@ func (s selection) holds(object *decide.Object) (holds, readNamespace bool) {
 	switch {
 	case s.needsNamespace() && namespace == "",
 		s.resources != nil && !s.resources.Include(object.Resource),
-		!matchesAny(s.names, name), !matchesAny(s.namespaces, namespace), !s.selector.Matches(labels.Set(object.Meta.Labels)):
+		!matchesAny(b, s.names, name), !matchesAny(b, s.namespaces, namespace), !s.selector.Matches(labels.Set(object.Meta.Labels)):
 		return false, false
 	case s.namespaceSelector == nil:
 		return true, false

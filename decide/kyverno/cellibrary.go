@@ -15,7 +15,6 @@ import (
 	imagename "github.com/google/go-containerregistry/pkg/name"
 	"google.golang.org/protobuf/types/known/structpb"
 	"k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kube-lapse/lapse/decide/internal/celexpr"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
@@ -23,19 +22,19 @@ import (
 
 // The environments are built on first use, so that a cluster without such policies does not pay for them.
 var (
-	clusterEnvironment    = sync.OnceValues(func() (*cel.Env, error) { return newEnvironment(false) })
-	namespacedEnvironment = sync.OnceValues(func() (*cel.Env, error) { return newEnvironment(true) })
+	clusterEnvironment    = sync.OnceValues(func() (*celexpr.Environment, error) { return newEnvironment(false) })
+	namespacedEnvironment = sync.OnceValues(func() (*celexpr.Environment, error) { return newEnvironment(true) })
 )
 
-func celEnvironment(namespaced bool) (*cel.Env, error) {
+func celEnvironment(namespaced bool) (*celexpr.Environment, error) {
 	if namespaced {
 		return namespacedEnvironment()
 	}
 	return clusterEnvironment()
 }
 
-func newEnvironment(namespaced bool) (*cel.Env, error) {
-	return celexpr.Environment(slices.Concat([]cel.EnvOption{
+func newEnvironment(namespaced bool) (*celexpr.Environment, error) {
+	return celexpr.NewEnvironment(slices.Concat([]cel.EnvOption{
 		cel.Variable(objectVariable, cel.DynType), cel.Variable(namespaceVariable, cel.DynType),
 		ext.Bindings(), ext.Encoders(), ext.Math(), ext.Protos(), ext.Regex(),
 	}, resourceLibrary(namespaced), timeLibrary(), lenientOrValue(), encodingLibrary(), imageLibrary())...)
@@ -93,18 +92,16 @@ func lenientOrValue() []cel.EnvOption {
 
 func encodingLibrary() []cel.EnvOption {
 	text := []*cel.Type{cel.StringType}
-	parser := func(name string, parse func([]byte, *any) error) cel.EnvOption {
-		return function(name, text, cel.DynType, func(given ...ref.Val) ref.Val {
+	options := []cel.EnvOption{
+		function("json.unmarshal", text, cel.DynType, func(given ...ref.Val) ref.Val {
 			var content any
-			if parse([]byte(native[string](given[0])), &content) != nil {
-				return celexpr.Fail(errors.New(name + " cannot read its text"))
+			if json.Unmarshal([]byte(native[string](given[0])), &content) != nil {
+				return celexpr.Fail(errors.New("json.unmarshal cannot read its text"))
 			}
 			return types.DefaultTypeAdapter.NativeToValue(content)
-		})
-	}
-	options := []cel.EnvOption{
-		parser("json.unmarshal", func(encoded []byte, into *any) error { return json.Unmarshal(encoded, into) }),
-		parser("yaml.parse", func(encoded []byte, into *any) error { return yaml.Unmarshal(encoded, into) }),
+		}),
+		// celexpr runs this one itself, as it pays while it reads.
+		cel.Function("yaml.parse", cel.Overload("kyverno_yaml.parse", text, cel.DynType)),
 		function("json.marshal", []*cel.Type{cel.DynType}, cel.StringType, marshal),
 		function("math.round", []*cel.Type{cel.DoubleType, cel.IntType}, cel.DoubleType, func(given ...ref.Val) ref.Val {
 			return types.Double(value.Round(native[float64](given[0]), float64(native[int64](given[1]))))

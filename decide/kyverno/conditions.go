@@ -1,6 +1,7 @@
 package kyverno
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -34,13 +35,16 @@ type condition struct {
 var inDays = regexp.MustCompile(`^\d+(\.\d+)?[dw](\d+[dhms])*$`)
 
 func (c *common) compileConditions(list string, specs []conditionSpec, context []*contextEntry) (conditions []*condition, err error) {
+	if err := checkLength("conditions."+list, len(specs)); err != nil {
+		return nil, err
+	}
 	for i, spec := range specs {
 		compiled := &condition{name: fmt.Sprintf("conditions.%s[%d]", list, i)}
 		var operatorErr, keyErr, operandErr error
 		compiled.operator, operatorErr = operator.Parse(spec.Operator)
-		compiled.key, keyErr = template.ParseValue(spec.Key)
-		compiled.operand, operandErr = template.ParseValue(spec.Value)
-		if err := errors.Join(operatorErr, keyErr, operandErr); err != nil {
+		compiled.key, keyErr = template.ParseValue(c.compiling, spec.Key)
+		compiled.operand, operandErr = template.ParseValue(c.compiling, spec.Value)
+		if err := cmp.Or(operatorErr, keyErr, operandErr); err != nil {
 			return nil, fmt.Errorf("%s: %w", compiled.name, err)
 		}
 		if text, _ := spec.Value.(string); compiled.operator.Orders && inDays.MatchString(text) {
@@ -50,12 +54,14 @@ func (c *common) compileConditions(list string, specs []conditionSpec, context [
 			}
 			c.notes = append(c.notes, dead)
 		}
-		needs := needsOf(compiled.key.Reads.And(compiled.operand.Reads), context)
+		var reads jmes.Reads
+		reads.Add(compiled.key.Reads, compiled.operand.Reads)
+		needs := needsOf(reads, context)
 		c.readsBody, c.readsClock, c.looksUp = c.readsBody || needs.body, c.readsClock || needs.clock, c.looksUp || needs.lookups
 		c.hasConditions, conditions = true, append(conditions, compiled)
 		c.noteSecretFields(compiled.key.Sources, compiled.operand.Sources)
 	}
-	return conditions, checkLength("conditions."+list, len(specs))
+	return conditions, nil
 }
 
 // holds does not let the object's own text act as a glob. If that text has wildcards, the condition must hold both as
@@ -64,13 +70,13 @@ func (c *condition) holds(v *variables) (bool, error) {
 	hasWildcards := func(text string) bool { return strings.ContainsAny(text, value.Wildcards) }
 	steered := false
 	holds, err := c.apply(v, func(content any, from jmes.Reads) (any, error) {
-		steered = steered || needsOf(from, v.entries).objectText && value.HasText(content, hasWildcards)
+		steered = steered || needsOf(from, v.entries).objectText && value.HasText(v.budget, content, hasWildcards)
 		return content, nil
 	})
 	if holds && steered {
 		holds, err = c.apply(v, func(content any, from jmes.Reads) (any, error) {
 			if needsOf(from, v.entries).objectText {
-				content = value.Map(content, disarm)
+				content = value.Map(v.budget, content, 6, disarm)
 			}
 			return content, nil
 		})
@@ -81,23 +87,25 @@ func (c *condition) holds(v *variables) (bool, error) {
 	return holds, nil
 }
 
+var disarming = strings.NewReplacer("*", "\uE02A", "?", "\uE03F")
+
 // disarm turns wildcards into characters for private use, alike on both sides of a comparison.
 func disarm(scalar any) any {
 	if text, ok := scalar.(string); ok {
-		return strings.NewReplacer("*", "\uE02A", "?", "\uE03F").Replace(text)
+		return disarming.Replace(text)
 	}
 	return scalar
 }
 
 func (c *condition) apply(v *variables, inspect template.Inspector) (bool, error) {
 	scope := v.scope(len(v.entries))
-	key, err := c.key.Render(scope, inspect)
+	key, err := c.key.Render(v.budget, scope, inspect)
 	if err != nil {
 		return false, err
 	}
-	operand, err := c.operand.Render(scope, inspect)
+	operand, err := c.operand.Render(v.budget, scope, inspect)
 	if err != nil {
 		return false, err
 	}
-	return c.operator.Holds(key, operand)
+	return c.operator.Holds(v.budget, key, operand)
 }

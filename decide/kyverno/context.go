@@ -113,8 +113,8 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 	var reads jmes.Reads
 	parse := func(content any) (parsed *template.Value) {
 		if content != nil && err == nil {
-			parsed, err = template.ParseValue(content)
-			reads = reads.And(parsed.Reads)
+			parsed, err = template.ParseValue(c.compiling, content)
+			reads.Add(parsed.Reads)
 			c.noteSecretFields(parsed.Sources)
 		}
 		return parsed
@@ -130,17 +130,17 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 		}
 	}
 	if e.fallback = parse(filter.Default); err == nil && filter.JMESPath != "" {
-		e.filter, err = template.ParsePath(filter.JMESPath)
+		e.filter, err = template.ParsePath(c.compiling, filter.JMESPath)
 		c.noteSecretFields([]string{filter.JMESPath})
 	}
 	if err != nil {
 		return nil, err
 	}
 	if e.filter != nil && e.value == nil && e.urlPath == nil {
-		reads = reads.And(e.filter.Reads) // it is applied to the variables
+		reads.Add(e.filter.Reads) // it is applied to the variables
 	}
 	if e.filter != nil {
-		reads = reads.And(e.filter.Inner).And(jmes.Reads{Clock: e.filter.Reads.Clock})
+		reads.Add(e.filter.Inner, jmes.Reads{Clock: e.filter.Reads.Clock})
 	}
 	if e.needs = needsOf(reads, earlier); e.urlPath != nil {
 		e.needs.lookups, e.needs.objectText = true, false

@@ -56,15 +56,20 @@ func (p *deleting) compileConstraints(spec admissionv1.MatchResources) (err erro
 	if len(p.rules) == 0 {
 		return errors.New("matchConstraints.resourceRules is empty: name at least one resource")
 	}
+	names := 0
 	for _, rule := range slices.Concat(p.rules, p.excluded) {
+		names += len(rule.Resources)
+		if err := cmp.Or(checkLength("apiGroups", len(rule.APIGroups)), checkLength("apiVersions", len(rule.APIVersions)), checkNames("matchConstraints", names)); err != nil {
+			return err
+		}
 		if rule.Scope != nil && !slices.Contains([]admissionv1.ScopeType{admissionv1.AllScopes, admissionv1.ClusterScope, admissionv1.NamespacedScope}, *rule.Scope) {
 			return fmt.Errorf("matchConstraints: scope is %.100q: write Cluster, Namespaced or *", *rule.Scope)
 		}
 	}
-	if p.objectSelector, err = metav1.LabelSelectorAsSelector(cmp.Or(spec.ObjectSelector, &metav1.LabelSelector{})); err != nil {
+	if p.objectSelector, err = decide.ParseSelector(cmp.Or(spec.ObjectSelector, &metav1.LabelSelector{})); err != nil {
 		return fmt.Errorf("matchConstraints.objectSelector: %w", err)
 	}
-	if p.namespaceSelector, err = metav1.LabelSelectorAsSelector(cmp.Or(spec.NamespaceSelector, &metav1.LabelSelector{})); err != nil {
+	if p.namespaceSelector, err = decide.ParseSelector(cmp.Or(spec.NamespaceSelector, &metav1.LabelSelector{})); err != nil {
 		return fmt.Errorf("matchConstraints.namespaceSelector: %w", err)
 	}
 	return checkLength("matchConstraints", len(p.rules)+len(p.excluded))
@@ -87,8 +92,11 @@ func (p *deleting) resolve(b *binding, served []*decide.Resource) error {
 		for _, name := range rule.Resources {
 			found := false
 			for _, resource := range served {
+				if resource.Resource != name || !slices.Contains(rule.APIGroups, resource.Group) {
+					continue
+				}
 				versions := slices.DeleteFunc(slices.Clone(rule.APIVersions), func(version string) bool { return !slices.Contains(resource.Versions, version) })
-				if resource.Resource != name || !slices.Contains(rule.APIGroups, resource.Group) || len(versions) == 0 {
+				if len(versions) == 0 {
 					continue
 				}
 				if found = true; p.namespaced && !resource.Namespaced {
@@ -100,12 +108,14 @@ func (p *deleting) resolve(b *binding, served []*decide.Resource) error {
 				}
 			}
 			if !found {
-				b.skip("%w %.100q with apiGroups %.100q and apiVersions %.100q (Kyverno does not expand *)", decide.ErrNotServed, name, rule.APIGroups, rule.APIVersions)
+				b.skip("%w %.100q with apiGroups %.100q and apiVersions %.100q (Kyverno does not expand *)", decide.ErrNotServed, name, firstFew(rule.APIGroups), firstFew(rule.APIVersions))
 			}
 		}
 	}
 	return nil
 }
+
+func firstFew(names []string) []string { return names[:min(len(names), 8)] }
 
 // covers ignores operations, without which an exclusion does nothing in Kyverno, and versions.
 func covers(rule resourceRule, object *decide.Object) bool {
@@ -142,7 +152,7 @@ func (p *deleting) evaluate(l *look) (decide.Outcome, error) {
 			return decide.Outcome{Reason: decide.ConditionFalse, Detail: each.name + " spares it"}, err
 		}
 	}
-	failed, err := firstFalse(p.conditions, activation)
+	failed, err := l.firstFalse(p.conditions, activation)
 	if failed != nil {
 		return decide.Outcome{Reason: decide.ConditionFalse, Detail: failed.name + " is false"}, nil
 	}

@@ -75,7 +75,7 @@ func (e exception) spares(l *look, activation map[string]any) (bool, error) {
 	// No webhook checks the author of an exception, who could tell from an object's fate what a lookup found.
 	activation = maps.Clone(activation)
 	activation[resourceVariable] = celexpr.Fail(errors.New("an exception cannot look up other objects: put that condition in the policy"))
-	failed, err := firstFalse(e.conditions, activation)
+	failed, err := l.firstFalse(e.conditions, activation)
 	if err != nil {
 		return true, fmt.Errorf("%s: %w", e.name, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/internal/celexpr"
 )
 
@@ -34,7 +36,7 @@ type expressionSpec struct {
 type expression struct {
 	expressionSpec
 	name    string // as messages give it
-	program cel.Program
+	program *celexpr.Program
 }
 
 func (c *common) compileExpressions(variableSpecs, conditionSpecs []expressionSpec) (variables, conditions []*expression, err error) {
@@ -53,7 +55,7 @@ func (c *common) compileExpressions(variableSpecs, conditionSpecs []expressionSp
 		if slices.ContainsFunc(variables, func(earlier *expression) bool { return earlier.Name == spec.Name }) {
 			return nil, nil, fmt.Errorf("%s is defined twice", compiled.name)
 		}
-		if env, err = env.Extend(cel.Variable(variablePrefix+spec.Name, output)); err != nil {
+		if env, err = env.With(c.compiling, variablePrefix+spec.Name, output); err != nil {
 			return nil, nil, err
 		}
 		variables = append(variables, compiled)
@@ -71,11 +73,11 @@ func (c *common) compileExpressions(variableSpecs, conditionSpecs []expressionSp
 	return variables, conditions, nil
 }
 
-func (c *common) compileExpression(env *cel.Env, role string, spec expressionSpec) (*expression, *cel.Type, error) {
+func (c *common) compileExpression(env *celexpr.Environment, role string, spec expressionSpec) (*expression, *cel.Type, error) {
 	e := &expression{expressionSpec: spec, name: fmt.Sprintf("the %s %.100q", role, spec.Name)}
-	checked, err := celexpr.Check(env, e.name, spec.Expression)
+	checked, err := env.Check(c.compiling, e.name, spec.Expression)
 	if err != nil {
-		return nil, nil, cmp.Or(unsupported(env, e), err)
+		return nil, nil, cmp.Or(unsupported(checked, e), err)
 	}
 	for _, use := range celexpr.Uses(checked) {
 		switch use.Variable {
@@ -94,21 +96,20 @@ func (c *common) compileExpression(env *cel.Env, role string, spec expressionSpe
 	}
 	c.noteSecretFields([]string{spec.Expression})
 	c.noteCELLookups(checked)
-	if e.program, err = env.Program(checked); err != nil {
-		return nil, nil, fmt.Errorf("%s does not compile: %w", e.name, err)
+	if e.program, err = env.Plan(c.compiling, e.name, checked); err != nil {
+		return nil, nil, err
 	}
 	return e, checked.OutputType(), nil
 }
 
 // unsupported names what an expression that does not compile uses of Kyverno's that lapse lacks, if anything.
-func unsupported(env *cel.Env, e *expression) error {
+func unsupported(parsed *cel.Ast, e *expression) error {
 	lacking := map[string]string{
 		"http": "it calls no outside URL", "globalContext": "read the objects with resource.Get or resource.List",
 		"Post": "it only reads", "post": "it only reads", "GetMetadata": "it contacts no registry", "getMetadata": "it contacts no registry",
 		"random": "a verdict must be repeatable", "x509": "remove it", "gzip": "remove it", "listObjToMap": "use transformMapEntry",
 		"request": "a deletion has none, so it fails in Kyverno too", "oldObject": "it fails in Kyverno too", "exceptions": "it fails in Kyverno too",
 	}
-	parsed, _ := env.Parse(e.Expression)
 	if parsed == nil {
 		return nil
 	}
@@ -120,7 +121,7 @@ func unsupported(env *cel.Env, e *expression) error {
 	return nil
 }
 
-// activation returns the variables for one object. CEL calls each function in it once, when it is first needed.
+// activation returns the variables for one object. Each is evaluated once, when it is first needed.
 func (l *look) activation(variables []*expression) map[string]any {
 	activation := map[string]any{
 		objectVariable:    func() any { return l.object.Content() },
@@ -129,13 +130,13 @@ func (l *look) activation(variables []*expression) map[string]any {
 		clockVariable:     l.object.Now,
 	}
 	for _, variable := range variables {
-		activation[variablePrefix+variable.Name] = func() ref.Val {
-			result, err := variable.evaluate(activation)
+		activation[variablePrefix+variable.Name] = sync.OnceValue(func() ref.Val {
+			result, err := variable.evaluate(l.budget, activation)
 			if err != nil {
 				return celexpr.Fail(err)
 			}
 			return result
-		}
+		})
 	}
 	return activation
 }
@@ -163,8 +164,8 @@ func namespaceQuery(name string) decide.Query {
 	return decide.Query{GroupVersionResource: corev1.SchemeGroupVersion.WithResource("namespaces"), Name: name}
 }
 
-func (e *expression) evaluate(activation map[string]any) (ref.Val, error) {
-	result, _, err := e.program.Eval(activation)
+func (e *expression) evaluate(b *budget.Budget, activation map[string]any) (ref.Val, error) {
+	result, err := e.program.Eval(b, activation)
 	if err != nil {
 		return nil, fmt.Errorf("%s fails: %s", e.name, celexpr.Explain(e.Expression, err))
 	}
@@ -172,9 +173,9 @@ func (e *expression) evaluate(activation map[string]any) (ref.Val, error) {
 }
 
 // firstFalse returns a condition that is false, which hides the errors of the others, or else the first error.
-func firstFalse(conditions []*expression, activation map[string]any) (_ *expression, failure error) {
+func (l *look) firstFalse(conditions []*expression, activation map[string]any) (_ *expression, failure error) {
 	for _, each := range conditions {
-		result, err := each.evaluate(activation)
+		result, err := each.evaluate(l.budget, activation)
 		if err == nil && result != types.True {
 			return each, nil
 		}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
@@ -57,7 +58,7 @@ func compile(tb testing.TB, namespace string, fields ...string) (*Policy, *decid
 	if !strings.Contains(spec, "schedule:") {
 		spec += `, schedule: "0 * * * *"`
 	}
-	policy, err := Compile(parse(tb, fmt.Sprintf(`{apiVersion: %s/v1, metadata: {namespace: %q, creationTimestamp: "2030-01-01T00:00:00Z"}, spec: {%s}}`, group, namespace, spec)), nil)
+	policy, err := Compile(new(budget.Budget), parse(tb, fmt.Sprintf(`{apiVersion: %s/v1, metadata: {namespace: %q, creationTimestamp: "2030-01-01T00:00:00Z"}, spec: {%s}}`, group, namespace, spec)), nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
 
@@ -28,7 +29,7 @@ func podSpecOf(kind string) string {
 }
 
 // addImages sets the variable images, if the object has any.
-func addImages(input map[string]any, object *decide.Object) error {
+func addImages(b *budget.Budget, input map[string]any, object *decide.Object) error {
 	podSpec, images := podSpecOf(object.Resource.Kind), map[string]any{}
 	for _, list := range []string{"containers", "initContainers", "ephemeralContainers"} {
 		field, _, _ := unstructured.NestedFieldNoCopy(object.Body, strings.Split(podSpec+"/"+list, "/")...)
@@ -38,6 +39,9 @@ func addImages(input map[string]any, object *decide.Object) error {
 			container, _ := item.(map[string]any)
 			name, _ := container["name"].(string)
 			text, _ := container["image"].(string)
+			if !b.Spend(50+16*len(text), 1024+4*len(text)) {
+				return b.Err()
+			}
 			image, err := value.ParseImage(text)
 			if err != nil {
 				return errors.New("the name of one of its images is malformed")

@@ -12,13 +12,34 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 )
 
+// requestSteps is the cost of one request, which bounds how many an evaluation makes.
+const requestSteps = 2000
+
 // lookUp is the only way in which a policy reads another object.
 func (l *look) lookUp(query decide.Query) (reply *decide.Reply, err error) {
+	defer func() { l.lookupError = cmp.Or(l.lookupError, err) }()
+	if !l.budget.Spend(20+len(l.reach), 0) {
+		return nil, l.budget.Err()
+	}
 	if err = l.permit(query, l.object); err == nil {
 		reply, err = l.object.LookUp(query)
 	}
-	l.lookupError = cmp.Or(l.lookupError, err)
-	return reply, err
+	switch {
+	case err != nil:
+		l.budget.Spend(requestSteps, 0)
+		return nil, err
+	case l.paidFor[reply]:
+	case !l.budget.Spend(requestSteps, 0) || !l.budget.Hold(reply.Bytes):
+		return nil, fmt.Errorf("the lookup of %s fails, so narrow it with a namespace or a selector: %w", query.GroupResource(), l.budget.Err())
+	case l.paidFor == nil:
+		l.paidFor = map[*decide.Reply]bool{reply: true}
+	default:
+		l.paidFor[reply] = true
+	}
+	if err := reply.Decode(); err != nil {
+		return nil, fmt.Errorf("the lookup of %s fails: %w", query.GroupResource(), err)
+	}
+	return reply, nil
 }
 
 // permit refuses a query, and never narrows it: a list that lacks something could make an object look unused.
@@ -55,7 +76,7 @@ func (c *common) checkFixedLookups(entries []*contextEntry) error {
 		if entry.urlPath == nil || len(entry.urlPath.Sources) > 0 {
 			continue
 		}
-		urlPath, _ := entry.urlPath.Render(nil, nil) // only expressions can fail
+		urlPath, _ := entry.urlPath.Render(c.compiling, nil, nil) // only expressions and the budget can fail
 		query, err := parseURLPath(fmt.Sprint(urlPath))
 		if err := cmp.Or(err, c.permit(query, nil)); err != nil {
 			return fmt.Errorf("the context entry %q: %w", entry.name, err)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
 
@@ -61,14 +62,16 @@ func (c *common) compileBlock(field string, spec blockSpec) (b block, err error)
 	case b.all && len(spec.Any) > 0:
 		return b, fmt.Errorf("%s has both any and all: keep one", field)
 	}
+	kinds := 0
 	for i, spec := range specs {
+		kinds += len(spec.Resources.Kinds)
 		compiled, err := c.compileEntry(spec, field == "exclude")
 		if err != nil {
 			return b, fmt.Errorf("%s, entry %d: %w", field, i+1, err)
 		}
 		b.entries = append(b.entries, compiled)
 	}
-	return b, checkLength(field, len(specs))
+	return b, cmp.Or(checkLength(field, len(specs)), checkNames(field, kinds))
 }
 
 func (c *common) compileEntry(spec entrySpec, excludes bool) (e entry, err error) {
@@ -108,17 +111,17 @@ func (e entry) holds(l *look) bool {
 	switch {
 	case e.isEmpty(),
 		len(e.kinds) > 0 && !slices.ContainsFunc(e.kinds, func(k kindSelector) bool { return e.picks(k, resource) }),
-		e.Name != "" && !value.Glob(e.Name, meta.Name),
-		len(e.Names) > 0 && !value.AnyGlob(e.Names, meta.Name),
-		len(e.Namespaces) > 0 && !value.AnyGlob(e.Namespaces, namespace),
-		!fitAll(e.Annotations, meta.Annotations),
-		e.selector != nil && !e.selector.matches(meta.Labels):
+		e.Name != "" && !value.GlobWithin(l.budget, e.Name, meta.Name),
+		len(e.Names) > 0 && !value.AnyGlob(l.budget, e.Names, meta.Name),
+		len(e.Namespaces) > 0 && !value.AnyGlob(l.budget, e.Namespaces, namespace),
+		!fitAll(l.budget, e.Annotations, meta.Annotations),
+		e.selector != nil && !e.selector.matches(l.budget, meta.Labels):
 		return false
 	case e.namespaceSelector == nil:
 		return true
 	default:
 		// Kyverno skips the selector for a Namespace. In an exclusion that spares them all, and so it does here.
-		return e.excludes && resource.IsNamespaces() || e.namespaceSelector.matches(l.namespaceLabels())
+		return e.excludes && resource.IsNamespaces() || e.namespaceSelector.matches(l.budget, l.namespaceLabels())
 	}
 }
 
@@ -175,20 +178,23 @@ func compileSelector(spec *metav1.LabelSelector) (s *selector, err error) {
 	s, exact := &selector{globs: maps.Clone(spec.MatchLabels)}, spec.DeepCopy()
 	maps.DeleteFunc(exact.MatchLabels, func(key, text string) bool { return strings.ContainsAny(key+text, value.Wildcards) })
 	maps.DeleteFunc(s.globs, func(key, text string) bool { return !strings.ContainsAny(key+text, value.Wildcards) })
-	s.exact, err = metav1.LabelSelectorAsSelector(exact)
+	s.exact, err = decide.ParseSelector(exact)
 	return s, err
 }
 
-func (s *selector) matches(present map[string]string) bool {
-	return s.exact.Matches(labels.Set(present)) && fitAll(s.globs, present)
+func (s *selector) matches(b *budget.Budget, present map[string]string) bool {
+	return s.exact.Matches(labels.Set(present)) && fitAll(b, s.globs, present)
 }
 
 // fitAll reports whether each pair of globs fits some pair that is present.
-func fitAll(globs, present map[string]string) bool {
+func fitAll(b *budget.Budget, globs, present map[string]string) bool {
 	for keyGlob, textGlob := range globs {
 		fits := false
+		if !b.Spend(len(present), 0) {
+			return false
+		}
 		for key, text := range present {
-			fits = fits || value.Glob(keyGlob, key) && value.Glob(textGlob, text)
+			fits = fits || value.GlobWithin(b, keyGlob, key) && value.GlobWithin(b, textGlob, text)
 		}
 		if !fits {
 			return false

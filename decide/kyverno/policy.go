@@ -19,6 +19,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/internal/body"
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 const (
@@ -52,6 +53,9 @@ type format interface {
 
 // common is what compiling either format finds out.
 type common struct {
+	// compiling pays for that, and is nil afterwards.
+	compiling *budget.Budget
+
 	namespace   string
 	schedule    decide.Schedule
 	propagation metav1.DeletionPropagation
@@ -77,9 +81,9 @@ type commonSpec struct {
 }
 
 // Compile reads a policy of any served version. exceptions are the PolicyExceptions that name it.
-func Compile(content map[string]any, exceptions []*decide.Record) (p *Policy, err error) {
+func Compile(b *budget.Budget, content map[string]any, exceptions []*decide.Record) (p *Policy, err error) {
 	object := unstructured.Unstructured{Object: content}
-	p = &Policy{common: common{namespace: object.GetNamespace(), selector: labels.Everything()}}
+	p = &Policy{common: common{compiling: b, namespace: object.GetNamespace(), selector: labels.Everything()}}
 	var spec commonSpec
 	if object.GroupVersionKind().Group == cleanupGroup {
 		p.format, spec, err = compileCleanup(&p.common, content)
@@ -89,7 +93,7 @@ func Compile(content map[string]any, exceptions []*decide.Record) (p *Policy, er
 	if err == nil {
 		p.schedule, err = parseSchedule(spec.Schedule, object.GetCreationTimestamp().Time)
 	}
-	p.propagation = spec.DeletionPropagationPolicy
+	p.propagation, p.compiling = spec.DeletionPropagationPolicy, nil
 	if err := cmp.Or(err, body.CheckPropagation("deletionPropagationPolicy", p.propagation)); err != nil {
 		return nil, err
 	}
@@ -169,7 +173,10 @@ func (b *binding) skip(format string, values ...any) {
 type look struct {
 	*common
 	object        *decide.Object
+	budget        *budget.Budget
 	readNamespace bool
+	// paidFor has the lookups that it has made.
+	paidFor map[*decide.Reply]bool
 	// lookupError is that of the first failed lookup. No fallback in an expression can get past it.
 	lookupError error
 }
@@ -178,8 +185,11 @@ func (p *Policy) outcome(object *decide.Object) decide.Outcome {
 	if p.namespace != "" && object.Meta.Namespace != p.namespace {
 		return decide.Outcome{Reason: decide.NotMatched}
 	}
-	l := &look{common: &p.common, object: object}
+	l := &look{common: &p.common, object: object, budget: &budget.Budget{Checkpoint: object.Checkpoint}}
 	outcome, err := p.evaluate(l)
+	if spent := l.budget.Err(); spent != nil && (err == nil || !strings.Contains(err.Error(), spent.Error())) {
+		err = fmt.Errorf("the policy fails: %w", spent) // whatever else came of it means nothing
+	}
 	if l.readNamespace && object.Namespace == nil {
 		outcome = decide.Outcome{Reason: decide.Unknown, Detail: "its Namespace has not been seen"}
 	} else if err = cmp.Or(err, l.lookupError); err != nil {
@@ -207,6 +217,15 @@ func (l *look) namespaceLabels() map[string]string {
 func checkLength(field string, length int) error {
 	if length > maxItems {
 		return fmt.Errorf("%s has more than %d entries: split the policy", field, maxItems)
+	}
+	return nil
+}
+
+// checkNames bounds the kinds or resources that a policy names, each of which is held against all that are served.
+func checkNames(field string, count int) error {
+	const maxNames = 1024
+	if count > maxNames {
+		return fmt.Errorf("%s names more than %d kinds or resources: split the policy", field, maxNames)
 	}
 	return nil
 }

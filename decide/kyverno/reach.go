@@ -99,7 +99,7 @@ func (c *common) noteQuery(query decide.Query) {
 
 // noteURLPath records the reach of an apiCall.
 func (c *common) noteURLPath(urlPath *template.Value) {
-	text, renderErr := urlPath.Render(func(expression *jmes.Expression) (any, error) {
+	text, renderErr := urlPath.Render(c.compiling, func(expression *jmes.Expression) (any, error) {
 		if source := strings.TrimSpace(expression.Source); source == "request.namespace" || source == "target.metadata.namespace" {
 			return objectNamespace, nil
 		}

@@ -9,6 +9,9 @@ import (
 
 	"github.com/aptible/supercronic/cronexpr"
 	"github.com/robfig/cron/v3"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/internal/body"
 )
 
 // schedule is cron as Kyverno runs it: with the same library, in the process's time zone.
@@ -23,6 +26,9 @@ func parseSchedule(text string, created time.Time) (*schedule, error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New(`schedule is required: write five cron fields, as in "0 2 * * *"`)
 	}
+	if err := body.CheckSchedule(text); err != nil {
+		return nil, err
+	}
 	expression, err := cronexpr.ParseStrict(text)
 	if err != nil {
 		return nil, fmt.Errorf(`schedule is %.100q, which Kyverno never runs (%.100w): write five cron fields with steps below their range, as in "*/30 * * * *"`, text, err)
@@ -35,6 +41,9 @@ func parseSchedule(text string, created time.Time) (*schedule, error) {
 
 // checkStandardSchedule is for cleanup policies, which Kyverno admits with a stricter parser than it runs them with.
 func checkStandardSchedule(text string) error {
+	if strings.Contains(text, "TZ=") { // the library panics if nothing follows a zone
+		return fmt.Errorf("schedule is %.100q, and Kyverno takes no time zone: write five plain cron fields", text)
+	}
 	if _, err := cron.ParseStandard(text); err != nil {
 		return fmt.Errorf("schedule is %.100q: %w; a cleanup policy takes five plain cron fields", text, err)
 	}
@@ -53,7 +62,7 @@ func (s *schedule) Next(after time.Time) time.Time {
 		from = from.Add(time.Minute)
 	}
 	if s.next.IsZero() {
-		s.next = time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC)
+		s.next = decide.NoTick()
 	}
 	return s.next
 }

@@ -1,6 +1,7 @@
 package kyverno
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -28,11 +29,14 @@ func (v *variables) scope(count int) template.Scope {
 		if err != nil {
 			return nil, loadError{err}
 		}
-		return expression.Search(input, v.object.Now)
+		return expression.Search(v.budget, input, v.object.Now)
 	}
 }
 
 func (v *variables) input(reads jmes.Reads, count int) (input map[string]any, err error) {
+	if !v.budget.Spend(10+3*count, 0) {
+		return nil, v.budget.Err()
+	}
 	if v.object.Body == nil && needsOf(reads, nil).body {
 		return nil, errors.New("it reads a field that could not be foreseen: name the field in the expression itself")
 	}
@@ -41,13 +45,13 @@ func (v *variables) input(reads jmes.Reads, count int) (input map[string]any, er
 		// Operators tell an integer from a float, so it stays one on a plain path.
 		if input[targetVariable] = v.object.Content(); reads.Computes && v.object.KyvernoRun == nil {
 			if v.floats == nil {
-				v.floats = value.Floats(v.object.Content())
+				v.floats = value.Floats(v.budget, v.object.Content())
 			}
 			input[targetVariable] = v.floats
 		}
 	}
 	if reads.Names(imagesVariable) {
-		if err := addImages(input, v.object); err != nil {
+		if err := addImages(v.budget, input, v.object); err != nil {
 			return nil, err
 		}
 	}
@@ -73,29 +77,29 @@ func (v *variables) input(reads jmes.Reads, count int) (input map[string]any, er
 func (v *variables) load(entry *contextEntry, scope template.Scope) (content any, err error) {
 	var filter *jmes.Expression
 	if entry.filter != nil {
-		if filter, err = entry.filter.Expression(scope); err != nil {
+		if filter, err = entry.filter.Expression(v.budget, scope); err != nil {
 			return nil, err
 		}
 	}
-	fallback, err := renderOptional(entry.fallback, scope)
+	fallback, err := v.renderOptional(entry.fallback, scope)
 	if err != nil {
 		return nil, err
 	}
 	if entry.urlPath != nil {
 		return v.call(entry, scope, filter, fallback)
 	}
-	if content, err = renderOptional(entry.value, scope); err != nil {
+	if content, err = v.renderOptional(entry.value, scope); err != nil {
 		return nil, err
 	}
 	switch {
 	case filter != nil && entry.value != nil:
-		content, err = filter.Search(content, v.object.Now)
+		content, err = filter.Search(v.budget, content, v.object.Now)
 	case filter != nil:
 		content, err = scope(filter)
 	}
 	_, failedToLoad := errors.AsType[loadError](err)
 	switch {
-	case err != nil && (fallback == nil || failedToLoad || errors.Is(err, jmes.ErrBudget)):
+	case err != nil && (fallback == nil || failedToLoad || v.budget.Err() != nil):
 		return nil, entry.filter.Explain(err)
 	case err != nil || content == nil && entry.value == nil:
 		content = fallback
@@ -103,15 +107,17 @@ func (v *variables) load(entry *contextEntry, scope template.Scope) (content any
 	if content == nil {
 		return nil, errors.New("it is null: give it a default")
 	}
-	return value.Floats(content), nil
+	content = value.Floats(v.budget, content)
+	return content, v.budget.Err()
 }
 
-func renderOptional(optional *template.Value, scope template.Scope) (any, error) {
+func (v *variables) renderOptional(optional *template.Value, scope template.Scope) (any, error) {
 	if optional == nil {
 		return nil, nil
 	}
-	content, err := optional.Render(scope, nil)
-	return value.Floats(content), err
+	content, err := optional.Render(v.budget, scope, nil)
+	content = value.Floats(v.budget, content)
+	return content, cmp.Or(err, v.budget.Err())
 }
 
 // staysInURL is what an object may put in a urlPath: a name, a label's value or an apiVersion.
@@ -120,7 +126,10 @@ var staysInURL = regexp.MustCompile(`^([\w.:@-]*|[a-z0-9.-]+/v\d\w*)$`)
 // call makes an apiCall. Its default stands in only for an object that does not exist: after any other failure,
 // nothing is known.
 func (v *variables) call(entry *contextEntry, scope template.Scope, filter *jmes.Expression, fallback any) (any, error) {
-	urlPath, err := entry.urlPath.Render(scope, func(content any, from jmes.Reads) (any, error) {
+	urlPath, err := entry.urlPath.Render(v.budget, scope, func(content any, from jmes.Reads) (any, error) {
+		if w := v.budget.Weigh(content); !v.budget.Encode(w) || !v.budget.Spend(2*w.Text, 48*w.Text) {
+			return nil, v.budget.Err()
+		}
 		if needsOf(from, v.entries).objectText && !staysInURL.MatchString(fmt.Sprint(content)) {
 			return nil, errors.New("the object's text would change the meaning of urlPath")
 		}
@@ -144,7 +153,11 @@ func (v *variables) call(entry *contextEntry, scope template.Scope, filter *jmes
 	case filter == nil:
 		return reply.Content, nil
 	}
-	content, err := reply.Derive(filter.Source, func() (any, error) { return filter.Search(reply.Content, v.object.Now) })
+	content, err := reply.Derive(filter.Source, func() (any, int, error) {
+		result, err := filter.Search(v.budget, reply.Content, v.object.Now)
+		bytes := v.budget.Weigh(result).InMemory()
+		return result, bytes, cmp.Or(err, v.budget.Err())
+	})
 	if err != nil {
 		return nil, entry.filter.Explain(err)
 	}

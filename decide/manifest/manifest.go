@@ -17,17 +17,28 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 const (
 	maxBytes = 16 << 20
-	maxDepth = 100
-	// maxValues counts each use of an alias anew.
+	// maxValues and maxText count each use of an alias anew.
 	maxValues = 1_000_000
+	maxText   = 2 * maxBytes
+	// maxCounted bounds the values before they are parsed. That count can be too high, so it has some room.
+	maxCounted = maxValues * 5 / 4
+	// documentValues is what a document counts for by itself.
+	documentValues = 10
 )
 
 // ErrNoObject is that of a document which is a list or plain text.
 var ErrNoObject = errors.New("this is no Kubernetes object: it should have apiVersion, kind and metadata")
+
+var (
+	errValues = fmt.Errorf("it has more than %d values, with its aliases written out: split it", maxValues)
+	errText   = fmt.Errorf("it has more than %d MiB of text, with its aliases written out: split it", maxText>>20)
+)
 
 // Object is one object of a file, with its values as kubectl reads them.
 type Object struct {
@@ -72,10 +83,10 @@ func Read(name string, from io.Reader) ([]*Object, error) {
 }
 
 type reader struct {
-	file    string
-	offset  int
-	values  int
-	objects []*Object
+	file         string
+	offset       int
+	values, text int
+	objects      []*Object
 }
 
 func (r *reader) fail(line int, err error) error {
@@ -97,41 +108,80 @@ func (r *reader) failToParse(err error) error {
 	return r.fail(line, fmt.Errorf("it is not valid YAML or JSON: %s%s", parts[2], advice[parts[2]]))
 }
 
-func (r *reader) readYAML(text []byte) error {
-	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+// counted hands the parser its text, and ends that before the parser can have made too many values of it.
+type counted struct {
+	budget.YAMLCounter
+	text io.Reader
+}
+
+func (c *counted) Read(into []byte) (int, error) {
+	n, err := io.TeeReader(c.text, &c.YAMLCounter).Read(into)
+	if c.Values > maxCounted {
+		return 0, errValues
+	}
+	return n, err
+}
+
+// parseYAML returns the documents that are not empty, up to the first mistake.
+func (r *reader) parseYAML(text []byte) (documents []*yaml.Node, err error) {
+	if budget.HasTagDirective(text) {
+		return nil, r.fail(0, budget.ErrTagDirective)
+	}
+	source := &counted{text: bytes.NewReader(text)}
+	for decoder := yaml.NewDecoder(source); ; source.Values = r.values {
 		var document yaml.Node
-		if err := documents.Decode(&document); errors.Is(err, io.EOF) {
-			return nil
+		switch err := decoder.Decode(&document); {
+		case source.Values > maxCounted:
+			return nil, r.fail(0, errValues)
+		case errors.Is(err, io.EOF):
+			return documents, nil
+		case err != nil:
+			return documents, r.failToParse(err)
+		}
+		r.values += documentValues
+		if err := r.measure(document.Content[0], 0); errors.Is(err, errValues) || errors.Is(err, errText) {
+			return nil, err
 		} else if err != nil {
-			return r.failToParse(err)
+			return documents, err
 		}
-		root := document.Content[0]
-		if err := r.measure(root, 0); err != nil {
-			return err
-		}
-		// kubectl's parser gives the values, as it follows an older YAML in which yes is true.
-		encoded, err := yaml.Marshal(root)
-		if err == nil {
-			encoded, err = kubeyaml.YAMLToJSON(encoded)
-		}
-		if err != nil {
-			return r.fail(root.Line, err)
-		}
-		if err := r.addDocument(root, encoded); err != nil {
-			return err
+		if document.Content[0].ShortTag() != "!!null" {
+			documents = append(documents, &document)
 		}
 	}
 }
 
+// lineBreak is what the parser counts as one.
+var lineBreak = regexp.MustCompile(`\r\n|[\r\n\x{85}\x{2028}\x{2029}]`)
+
+func (r *reader) readYAML(text []byte) error {
+	documents, mistake := r.parseYAML(text)
+	line := 1
+	for _, document := range documents {
+		for ; line < document.Line; line++ {
+			text = text[lineBreak.FindIndex(text)[1]:]
+		}
+		// kubectl's parser gives the values, as it follows an older YAML in which yes is true. It reads one document.
+		encoded, err := kubeyaml.YAMLToJSON(text)
+		if err != nil {
+			return r.fail(document.Content[0].Line, err)
+		}
+		if err := r.addDocument(document.Content[0], encoded); err != nil {
+			return err
+		}
+	}
+	return mistake
+}
+
 // splitJSON returns where each value ends, or nil unless the text is nothing but JSON.
 func splitJSON(text []byte) (ends []int) {
-	for values := json.NewDecoder(bytes.NewReader(text)); ; ends = append(ends, int(values.InputOffset())) {
+	for values := json.NewDecoder(bytes.NewReader(text)); len(ends) <= maxValues/documentValues; ends = append(ends, int(values.InputOffset())) {
 		if err := values.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
 			return ends
 		} else if err != nil {
 			return nil
 		}
 	}
+	return ends // too many, as reading them will show
 }
 
 // notYAML is what JSON allows and YAML does not: some escapes, and tabs at the start of a line.
@@ -140,6 +190,9 @@ var notYAML = regexp.MustCompile(`\\.|\t`)
 func (r *reader) readJSON(text []byte, ends []int) error {
 	start := 0
 	for _, end := range ends {
+		if r.values += documentValues; r.values+budget.OfJSON(text[start:end]).Values > maxCounted {
+			return r.fail(0, errValues)
+		}
 		var document yaml.Node // for the lines alone
 		if err := yaml.Unmarshal(notYAML.ReplaceAll(text[start:end], []byte(" ")), &document); err != nil {
 			return r.failToParse(err)
@@ -155,15 +208,16 @@ func (r *reader) readJSON(text []byte, ends []int) error {
 	return nil
 }
 
-// measure holds a node to the limits, and refuses a key that is given twice. It also drops comments, which the
-// encoder does not always put back where they parse.
+// measure holds a node to the limits, and refuses a key that is given twice.
 func (r *reader) measure(node *yaml.Node, depth int) error {
-	node.HeadComment, node.LineComment, node.FootComment = "", "", ""
-	switch r.values++; {
-	case depth > maxDepth:
-		return r.fail(node.Line, fmt.Errorf("it is nested more than %d deep", maxDepth))
+	r.values, r.text = r.values+1, r.text+lengthAsJSON(node.Value)
+	switch {
+	case depth > budget.MaxYAMLDepth:
+		return r.fail(node.Line, fmt.Errorf("it is nested more than %d deep", budget.MaxYAMLDepth))
 	case r.values > maxValues:
-		return r.fail(node.Line, fmt.Errorf("it has more than %d values, with its aliases written out: split it", maxValues))
+		return r.fail(node.Line, errValues)
+	case r.text > maxText:
+		return r.fail(node.Line, errText)
 	case node.Alias != nil:
 		return r.measure(node.Alias, depth+1)
 	}
@@ -180,6 +234,16 @@ func (r *reader) measure(node *yaml.Node, depth int) error {
 		}
 	}
 	return nil
+}
+
+func lengthAsJSON(text string) int {
+	length := len(text)
+	for _, r := range text {
+		if r < ' ' && r != '\n' || r == '<' || r == '>' || r == '&' {
+			length += len(`\u0000`) - 1
+		}
+	}
+	return length
 }
 
 func (r *reader) addDocument(root *yaml.Node, encoded []byte) error {

@@ -48,7 +48,7 @@ func (l *Load) addObject(object *manifest.Object) error {
 		l.passedOver = append(l.passedOver, fmt.Sprintf("%.100s %.100s", object.GetAPIVersion(), object.GetKind()))
 		return nil
 	}
-	if _, err := policy.Compile(object.Object, nil); err != nil {
+	if _, err := new(policy.Compiler).Compile(object.Object, nil); err != nil {
 		return fmt.Errorf("the policy %q: %w", object.GetName(), err)
 	}
 	if l.policies++; resource.Group == v1alpha1.Group {

@@ -33,6 +33,15 @@ func decode[T any](content map[string]any, field string, into *T, strict bool) e
 	return nil
 }
 
+// CheckSchedule comes before the parsers of schedules, which quote all of their text for each mistake.
+func CheckSchedule(text string) error {
+	const maxSchedule = 1024
+	if len(text) > maxSchedule {
+		return fmt.Errorf("schedule is longer than %d bytes", maxSchedule)
+	}
+	return nil
+}
+
 // CheckPropagation lets the empty value pass too.
 func CheckPropagation(field string, policy metav1.DeletionPropagation) error {
 	switch policy {

@@ -1,4 +1,4 @@
-// Package celexpr is what the policy formats have in common in their use of CEL.
+// Package celexpr is what the policy formats have in common in their use of CEL. It runs expressions within a budget.
 package celexpr
 
 import (
@@ -12,25 +12,7 @@ import (
 	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
-	"github.com/google/cel-go/interpreter"
-	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/apiserver/pkg/cel/environment"
 )
-
-// Environment extends Kubernetes' own, which brings its libraries and its cost limit.
-func Environment(options ...cel.EnvOption) (*cel.Env, error) {
-	return environment.MustBaseEnvSet(version.MajorMinor(1, 37)).NewExpressionsEnv().Extend(options...)
-}
-
-// Check parses and checks an expression. name stands for it in the error.
-func Check(env *cel.Env, name, source string) (*cel.Ast, error) {
-	checked, issues := env.Compile(source)
-	if issues.Err() != nil {
-		first := issues.Errors()[0]
-		return nil, fmt.Errorf("%s does not compile: line %d, column %d: %s", name, first.Location.Line(), first.Location.Column()+1, first.Message)
-	}
-	return checked, nil
-}
 
 // NamespaceFields are those of a Namespace's metadata that lapse keeps.
 func NamespaceFields() []string {
@@ -76,14 +58,11 @@ func Fail(err error) ref.Val { return types.WrapErr(showable{err}) }
 // Explain says what went wrong without CEL's own words, which may quote the object.
 func Explain(source string, err error) string {
 	own, isOwn := errors.AsType[showable](err)
-	_, cancelled := errors.AsType[interpreter.EvalCancelledError](err)
 	key, missing := strings.CutPrefix(err.Error(), "no such key: ")
 	switch {
 	case isOwn:
 		return own.Error()
-	case cancelled:
-		return "it passed the cost limit"
-	case missing && slices.ContainsFunc([]string{"." + key, "'" + key + "'", `"` + key + `"`}, func(written string) bool { return strings.Contains(source, written) }):
+	case missing && len(key) < len(source) && slices.ContainsFunc([]string{"." + key, "'" + key + "'", `"` + key + `"`}, func(written string) bool { return strings.Contains(source, written) }):
 		return fmt.Sprintf("there is no %q: test for it with has(), in or ?", key)
 	case missing:
 		return "a key is missing"

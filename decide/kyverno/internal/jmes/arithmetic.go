@@ -15,16 +15,17 @@ import (
 // An operand is a float64, a *resource.Quantity or a time.Duration. An operation gives nil for those that do not fit.
 type operation func(a, b any) any
 
-func arithmeticFunctions() functions {
+func (r *run) arithmeticFunctions() functions {
 	return functions{
-		"add": operator(add), "subtract": operator(subtract), "multiply": operator(multiply), "divide": operator(divide), "modulo": operator(modulo),
+		"add": r.operator(add), "subtract": r.operator(subtract), "multiply": r.operator(multiply), "divide": r.operator(divide), "modulo": r.operator(modulo),
 		"sum": unary(func(items []any) (any, error) {
-			if len(items) == 0 {
+			// Each addition may have to bring a quantity to the scale of the greatest.
+			if len(items) == 0 || isText(items[0]) && !r.Spend(400*len(items), 0) {
 				return nil, errArguments
 			}
-			total := operand(items[0])
+			total := r.operand(items[0])
 			for _, item := range items[1:] {
-				total = add(total, operand(item))
+				total = add(total, r.operand(item))
 			}
 			return result(total)
 		}),
@@ -37,17 +38,30 @@ func arithmeticFunctions() functions {
 	}
 }
 
-func operator(operate operation) jmespath.FunctionEntry {
-	return binary(func(a, b any) (any, error) { return result(operate(operand(a), operand(b))) })
+func isText(content any) bool {
+	_, ok := content.(string)
+	return ok
+}
+
+func (r *run) operator(operate operation) jmespath.FunctionEntry {
+	return binary(func(a, b any) (any, error) {
+		if (isText(a) || isText(b)) && !r.Spend(400, 0) { // a number may have 300 digits
+			return nil, errArguments
+		}
+		return result(operate(r.operand(a), r.operand(b)))
+	})
 }
 
 // operand tries a quantity first, so that "5m" is 0.005, as in Kyverno.
-func operand(content any) any {
+func (r *run) operand(content any) any {
 	switch content := content.(type) {
 	case float64:
 		return content
 	case string:
-		if quantity, ok := value.Quantity(content); ok {
+		if !r.Spend(len(content)/4, 0) {
+			return nil
+		}
+		if quantity, ok := value.Quantity(r.Budget, content); ok {
 			return &quantity
 		}
 		if duration, err := time.ParseDuration(content); err == nil {

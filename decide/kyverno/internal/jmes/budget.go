@@ -1,101 +1,129 @@
 package jmes
 
 import (
-	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/kyverno/go-jmespath"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
-// budget is how much one search may build, in values and in text, of which bytesPerUnit count as one value.
+// No expression can name these functions. Each gives its first argument back, having paid for what is done with it next.
 const (
-	budget       = 4_000_000
-	bytesPerUnit = 16
+	payOnce    = "(once)" // its second argument is a fixedCost
+	payForEach = "(each)" // likewise
+	payFlatten = "(flatten)"
+	payCompare = "(compare)"
+	payAndCopy = "(copy)" // it also checks that the value is a list
 )
 
-// ErrBudget is the error of a search that would build too much.
-var ErrBudget = errors.New("it builds more than 4,000,000 values or 64 MB of text")
-
-// No expression can name these functions.
-const (
-	meterFunction = "(meter)"
-	cloneFunction = "(clone)"
-)
+// fixedCost is that of passing once through some nodes, whatever the values.
+type fixedCost struct{ steps, bytes int }
 
 // run is the state of one search. Its functions are bound to it, and binding them is dear, so runs are pooled.
 type run struct {
+	*budget.Budget
 	caller *jmespath.FunctionCaller
 	now    time.Time
-	budget int
 }
 
 var runs = sync.Pool{New: func() any {
 	r := &run{caller: jmespath.NewFunctionCaller()}
+	all := r.payments()
+	for name := range strings.FieldsSeq(plainStandard) {
+		all[name] = jmespath.FunctionEntry{Handler: func(values []any) (any, error) {
+			if !fitsStandard(name, values) {
+				return nil, errArguments
+			}
+			return jmespath.DefaultFunctionCaller.CallFunction(name, values, nil)
+		}}
+	}
 	for name, function := range r.functions() {
 		function.Name = name
-		r.caller.Register(blamed(function))
+		all[name] = blamed(function)
 	}
-	r.caller.Register(jmespath.FunctionEntry{Name: meterFunction, Handler: func(values []any) (any, error) {
-		r.weigh(values[0])
-		return values[0], r.afford(0)
-	}})
-	r.caller.Register(jmespath.FunctionEntry{Name: cloneFunction, Handler: func(values []any) (any, error) {
-		if list, ok := values[0].([]any); ok {
-			return slices.Clone(list), nil
-		}
-		return values[0], nil
-	}})
+	for name, function := range all {
+		call := function.Handler
+		r.caller.Register(jmespath.FunctionEntry{Name: name, Handler: func(values []any) (any, error) {
+			if r.pay(name, values); r.Err() != nil {
+				return nil, r.Err()
+			}
+			return call(values)
+		}})
+	}
 	return r
 }}
 
-// metered has the results weighed of the only nodes that can give more than they are given. The library has no limit
-// of its own, and forty times "[@,@][]" would exhaust any memory.
-func metered(node jmespath.ASTNode) jmespath.ASTNode {
-	call := func(function string, argument jmespath.ASTNode) jmespath.ASTNode {
-		return jmespath.ASTNode{NodeType: jmespath.ASTFunctionExpression, Value: function, Children: []jmespath.ASTNode{argument}}
-	}
+func (r *run) payments() functions {
+	same := jmespath.FunctionEntry{Handler: func(values []any) (any, error) { return values[0], nil }}
+	return functions{payOnce: same, payForEach: same, payFlatten: same, payCompare: same, payAndCopy: {Handler: func(values []any) (any, error) {
+		if list, ok := values[0].([]any); ok {
+			return slices.Clone(list), nil
+		}
+		return nil, errArguments
+	}}}
+}
+
+// metered returns the tree with a payment before all work that depends on the values, and the cost of the rest. The
+// library has no limit of its own, and forty times "[@,@][]" would exhaust any memory.
+func metered(node jmespath.ASTNode) (jmespath.ASTNode, fixedCost) {
+	name, _ := node.Value.(string)
+	cost, repeated := fixedCost{steps: 1 + len(name)/64}, fixedCost{steps: 1, bytes: 2 * budget.ItemBytes}
+	projects := node.NodeType == jmespath.ASTProjection || node.NodeType == jmespath.ASTFilterProjection || node.NodeType == jmespath.ASTValueProjection
 	for i, child := range node.Children {
-		node.Children[i] = metered(child)
+		var inner fixedCost
+		node.Children[i], inner = metered(child)
+		sum := &cost
+		if projects && i > 0 || node.NodeType == jmespath.ASTExpRef {
+			sum = &repeated
+		}
+		sum.steps, sum.bytes = sum.steps+inner.steps, sum.bytes+inner.bytes
 	}
-	switch node.NodeType {
-	case jmespath.ASTFunctionExpression:
+	switch children := node.Children; {
+	case projects:
+		if node.NodeType == jmespath.ASTValueProjection { // the library makes as many rounds again, on null
+			repeated = fixedCost{2 * repeated.steps, 2 * repeated.bytes}
+		}
+		children[0] = then(children[0], payment(payForEach, repeated))
+	case node.NodeType == jmespath.ASTExpRef:
+		// Sorting comes back to each entry many times, and compares what it gives.
+		repeated.bytes -= 2 * budget.ItemBytes
+		children[0] = then(then(payment(payOnce, repeated), children[0]), payment(payCompare, fixedCost{}))
+	case node.NodeType == jmespath.ASTFlatten:
+		children[0] = then(children[0], payment(payFlatten, fixedCost{}))
+	case node.NodeType == jmespath.ASTSlice:
+		return then(payment(payForEach, repeated), node), cost
+	case node.NodeType == jmespath.ASTComparator:
+		if !isShort(children[0]) && !isShort(children[1]) {
+			children[0] = then(children[0], payment(payCompare, fixedCost{steps: 1}))
+		}
+	case node.NodeType == jmespath.ASTMultiSelectList:
+		cost.bytes += budget.ItemBytes * (1 + len(children))
+	case node.NodeType == jmespath.ASTMultiSelectHash:
+		cost.bytes += budget.MapBytes + budget.EntryBytes*len(children)
+	case node.NodeType == jmespath.ASTFunctionExpression && takesExpression(name):
 		// The library sorts in place, and the input is shared with other policies.
-		if node.Value == "sort_by" && len(node.Children) > 0 {
-			node.Children[0] = call(cloneFunction, node.Children[0])
-		}
-		return call(meterFunction, node)
-	case jmespath.ASTLiteral, jmespath.ASTMultiSelectList, jmespath.ASTMultiSelectHash:
-		return call(meterFunction, node)
-	default:
-		return node
+		list := 1 - expressionArgument(name)
+		children[list] = then(children[list], payment(payAndCopy, fixedCost{}))
 	}
+	return node, cost
 }
 
-func (r *run) weigh(content any) {
-	if r.budget--; r.budget < 0 {
-		return
-	}
-	switch content := content.(type) {
-	case string:
-		r.budget -= len(content) / bytesPerUnit
-	case []any:
-		for _, item := range content {
-			r.weigh(item)
-		}
-	case map[string]any:
-		for _, member := range content {
-			r.weigh(member)
-		}
-	}
+// then applies the second node to the result of the first. Unlike a function's argument, it passes on a missing key.
+func then(first, second jmespath.ASTNode) jmespath.ASTNode {
+	return jmespath.ASTNode{NodeType: jmespath.ASTSubexpression, Children: []jmespath.ASTNode{first, second}}
 }
 
-// afford comes before a function builds a text that could be far longer than its arguments.
-func (r *run) afford(bytes int) error {
-	if r.budget < bytes/bytesPerUnit {
-		r.budget = -1
-		return ErrBudget
-	}
-	return nil
+func payment(function string, cost fixedCost) jmespath.ASTNode {
+	return jmespath.ASTNode{NodeType: jmespath.ASTFunctionExpression, Value: function, Children: []jmespath.ASTNode{
+		{NodeType: jmespath.ASTCurrentNode}, {NodeType: jmespath.ASTLiteral, Value: cost},
+	}}
+}
+
+// isShort reports whether the node is a literal that takes no time to compare.
+func isShort(node jmespath.ASTNode) bool {
+	return node.NodeType == jmespath.ASTLiteral && new(budget.Budget).Weigh(node.Value).Comparing() == 1
 }

@@ -7,12 +7,10 @@ import (
 	"encoding/json"
 	"encoding/pem"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
 
-func encodingFunctions() functions {
+func (r *run) encodingFunctions() functions {
 	all := functions{
 		"base64_encode": unary(func(text string) (string, error) { return base64.StdEncoding.EncodeToString([]byte(text)), nil }),
 		"base64_decode": unary(func(text string) (string, error) {
@@ -23,10 +21,7 @@ func encodingFunctions() functions {
 			err = json.Unmarshal([]byte(text), &content)
 			return content, err
 		}),
-		"parse_yaml": unary(func(text string) (content any, err error) {
-			err = yaml.Unmarshal([]byte(text), &content)
-			return content, err
-		}),
+		"parse_yaml":  unary(func(text string) (any, error) { return r.DecodeYAML(text) }),
 		"x509_decode": unary(decodeX509),
 	}
 	for name, digest := range value.Digests() {

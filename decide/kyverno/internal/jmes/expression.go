@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/kyverno/go-jmespath"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 // MaxLength bounds an expression, after other values have been inserted in it too.
@@ -19,12 +21,13 @@ type Expression struct {
 	Source string
 	Reads  Reads
 	tree   jmespath.ASTNode
+	once   fixedCost
 }
 
 // Reads is what an expression takes from outside itself.
 type Reads struct {
 	// Roots are the members of the input that it names. Everything is set if it takes the input as a whole.
-	Roots      []string
+	Roots      map[string]bool
 	Everything bool
 	// Body is set if it may read more of the member "target" than its metadata and kind.
 	Body  bool
@@ -34,17 +37,37 @@ type Reads struct {
 }
 
 // Names reports whether the expression may read that member of the input.
-func (r Reads) Names(root string) bool { return r.Everything || slices.Contains(r.Roots, root) }
+func (r Reads) Names(root string) bool { return r.Everything || r.Roots[root] }
 
-// And returns what either reads.
-func (r Reads) And(other Reads) Reads {
-	return Reads{slices.Concat(r.Roots, other.Roots), r.Everything || other.Everything, r.Body || other.Body, r.Clock || other.Clock, r.Computes || other.Computes}
+// Add includes what the others read.
+func (r *Reads) Add(others ...Reads) {
+	for _, other := range others {
+		for root := range other.Roots {
+			r.addRoot(root)
+		}
+		r.Everything, r.Body, r.Clock, r.Computes = r.Everything || other.Everything, r.Body || other.Body, r.Clock || other.Clock, r.Computes || other.Computes
+	}
+}
+
+func (r *Reads) addRoot(root string) {
+	if r.Roots == nil {
+		r.Roots = map[string]bool{}
+	}
+	r.Roots[root] = true
 }
 
 // Compile parses an expression. Its errors may quote the source.
-func Compile(source string) (_ *Expression, err error) {
+func Compile(b *budget.Budget, source string) (_ *Expression, err error) {
 	if len(source) > MaxLength {
 		return nil, fmt.Errorf("it is longer than %d bytes", MaxLength)
+	}
+	// Each of these marks may make nodes, and take the library one call deeper.
+	marks := 0
+	for _, mark := range "([{!&|.<>=*," {
+		marks += strings.Count(source, string(mark))
+	}
+	if !b.Spend(20+2*len(source)+20*marks, 512+16*len(source)+3072*marks) {
+		return nil, b.Err()
 	}
 	defer recoverAs(&err, "it is not JMESPath")
 	tree, err := jmespath.NewParser().Parse(source)
@@ -55,7 +78,7 @@ func Compile(source string) (_ *Expression, err error) {
 	if err := e.Reads.find(tree, true); err != nil {
 		return nil, err
 	}
-	e.tree = metered(tree)
+	e.tree, e.once = metered(tree)
 	return e, nil
 }
 
@@ -73,19 +96,20 @@ func (r *Reads) find(node jmespath.ASTNode, onInput bool) error {
 	switch node.NodeType {
 	case jmespath.ASTField:
 		if onInput {
-			r.Roots, r.Body = append(r.Roots, name), r.Body || name == "target"
+			r.addRoot(name)
+			r.Body = r.Body || name == "target"
 		}
 	case jmespath.ASTIdentity, jmespath.ASTCurrentNode:
 		r.Everything, r.Body = r.Everything || onInput, r.Body || onInput
 	case jmespath.ASTSubexpression:
 		if onInput && isField(node.Children[0], "target") && isField(node.Children[1], "metadata", "kind") {
-			r.Roots = append(r.Roots, "target")
+			r.addRoot("target")
 			return nil
 		}
 	case jmespath.ASTExpRef:
-		onInput = false
+		return errors.New("& belongs only before the expression that is given to map, max_by, min_by or sort_by")
 	case jmespath.ASTFunctionExpression:
-		if err := checkFunction(name); err != nil {
+		if err := checkCall(name, node.Children); err != nil {
 			return err
 		}
 		r.Computes, r.Clock, restOnInput = true, r.Clock || readsClock(name), onInput
@@ -94,7 +118,13 @@ func (r *Reads) find(node jmespath.ASTNode, onInput bool) error {
 	case jmespath.ASTOrExpression, jmespath.ASTAndExpression, jmespath.ASTMultiSelectList, jmespath.ASTMultiSelectHash:
 		restOnInput = onInput
 	}
-	for _, child := range node.Children {
+	for i, child := range node.Children {
+		if node.NodeType == jmespath.ASTFunctionExpression && takesExpression(name) && i == expressionArgument(name) {
+			if err := r.find(child.Children[0], false); err != nil {
+				return err
+			}
+			continue
+		}
 		if err := r.find(child, onInput); err != nil {
 			return err
 		}
@@ -114,18 +144,24 @@ type MissingError struct{ Key string }
 func (MissingError) Error() string { return "a key is missing" }
 
 // Search applies the expression. It does not change the input, parts of which the result may share.
-func (e *Expression) Search(input any, now time.Time) (result any, err error) {
+func (e *Expression) Search(b *budget.Budget, input any, now time.Time) (result any, err error) {
 	const wrongArguments = "a function is given too few or too many values, or one of the wrong type, such as that of a missing field"
+	if !b.Spend(e.once.steps, e.once.bytes) {
+		return nil, b.Err()
+	}
 	run := runs.Get().(*run)
-	defer runs.Put(run)
+	defer func() {
+		run.Budget = nil
+		runs.Put(run)
+	}()
 	defer recoverAs(&err, wrongArguments)
-	run.now, run.budget = now, budget
+	run.now, run.Budget = now, b
 	result, err = jmespath.NewInterpreter().Execute(e.tree, input, jmespath.WithFunctionCaller(run.caller))
 	missing, isMissing := errors.AsType[jmespath.NotFoundError](err)
 	_, isOurs := errors.AsType[functionError](err)
 	switch {
-	case run.budget < 0: // projections swallow errors
-		return nil, ErrBudget
+	case b.Err() != nil: // projections swallow errors
+		return nil, b.Err()
 	case isMissing:
 		return nil, MissingError{strings.TrimSuffix(strings.TrimPrefix(missing.Error(), `Unknown key "`), `" in path`)}
 	case err != nil && !isOurs:

@@ -22,23 +22,74 @@ func (f functionError) Error() string { return f.name + " cannot use the values 
 
 func (r *run) functions() functions {
 	all := r.textFunctions()
-	for _, more := range []functions{r.timeFunctions(), arithmeticFunctions(), collectionFunctions(), encodingFunctions()} {
+	for _, more := range []functions{r.timeFunctions(), r.arithmeticFunctions(), collectionFunctions(), r.encodingFunctions()} {
 		maps.Copy(all, more)
 	}
 	return all
 }
 
-var functionNames = sync.OnceValue(func() []string {
-	const standard = "abs avg ceil contains ends_with floor keys length map max max_by merge min min_by not_null reverse sort sort_by " +
-		"starts_with to_array to_number to_string type values"
-	return slices.AppendSeq(strings.Fields(standard), maps.Keys(new(run).functions()))
+// The library's own functions: those that take only values, and those that take an expression too.
+const (
+	plainStandard = "abs avg ceil contains ends_with floor keys length max merge min not_null reverse sort starts_with to_array to_number to_string type values"
+	otherStandard = "map max_by min_by sort_by"
+)
+
+// FunctionNames returns all that an expression can call.
+var FunctionNames = sync.OnceValue(func() []string {
+	return slices.AppendSeq(strings.Fields(plainStandard+" "+otherStandard), maps.Keys(new(run).functions()))
 })
 
-func checkFunction(name string) error {
+func takesExpression(function string) bool {
+	return slices.Contains(strings.Fields(otherStandard), function)
+}
+
+// expressionArgument returns which of such a function's two arguments is the expression.
+func expressionArgument(function string) int {
+	if function == "map" {
+		return 0
+	}
+	return 1
+}
+
+// fitsStandard checks the arguments' types before the library does, whose error would write out the whole value.
+func fitsStandard(function string, given bill) bool {
+	list, isList := given.at(0).([]any)
+	_, isObject := given.at(0).(map[string]any)
+	isNumber := func(content any) bool {
+		_, ok := content.(float64)
+		return ok
+	}
+	hasOnly := func(is func(any) bool) bool {
+		return isList && !slices.ContainsFunc(list, func(item any) bool { return !is(item) })
+	}
+	switch function {
+	case "abs", "ceil", "floor":
+		return isNumber(given.at(0))
+	case "avg":
+		return hasOnly(isNumber)
+	case "max", "min", "sort":
+		return hasOnly(isNumber) || hasOnly(isText)
+	case "contains", "reverse":
+		return isList || isText(given.at(0))
+	case "length":
+		return isList || isObject || isText(given.at(0))
+	case "starts_with", "ends_with":
+		return isText(given.at(0)) && isText(given.at(1))
+	case "keys", "values":
+		return isObject
+	default:
+		return true
+	}
+}
+
+func checkCall(name string, arguments []jmespath.ASTNode) error {
+	if takesExpression(name) && (len(arguments) != 2 || arguments[expressionArgument(name)].NodeType != jmespath.ASTExpRef) {
+		return fmt.Errorf("%s takes a list, and an expression that begins with &", name)
+	}
 	switch {
 	case name == "random" || name == "is_external_url":
 		return fmt.Errorf("lapse does not support the function %s: remove it", name)
-	case !slices.Contains(functionNames(), name):
+	case !slices.Contains(FunctionNames(), name):
 		return fmt.Errorf("there is no function %q", name)
 	default:
 		return nil

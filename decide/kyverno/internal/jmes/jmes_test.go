@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
@@ -19,9 +21,9 @@ var now = time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
 // search takes ~ for the backtick, which a Go raw string cannot hold.
 func search(t *testing.T, source string, input any) (any, error) {
 	t.Helper()
-	expression, err := Compile(strings.ReplaceAll(source, "~", "`"))
+	expression, err := Compile(new(budget.Budget), strings.ReplaceAll(source, "~", "`"))
 	require.NoError(t, err, source)
-	return expression.Search(input, now)
+	return expression.Search(new(budget.Budget), input, now)
 }
 
 func TestEachFunctionGivesWhatKyvernosDoes(t *testing.T) {
@@ -89,6 +91,10 @@ func TestArgumentsThatDoNotFitAreAnError(t *testing.T) {
 		_, err := search(t, source, map[string]any{})
 		require.Error(t, err, source)
 	}
+	for _, source := range []string{"&a", "abs(&a)", "map(a, b)", "sort_by(&a, &b)", "max_by(a)"} {
+		_, err := Compile(new(budget.Budget), source)
+		require.ErrorContains(t, err, "&", source)
+	}
 }
 
 func TestASearchThatWouldBuildTooMuchIsStopped(t *testing.T) {
@@ -98,15 +104,9 @@ func TestASearchThatWouldBuildTooMuchIsStopped(t *testing.T) {
 		"replace_all(@, '', @)", "regex_replace_all('', @, @)", "join(@, split(@, ''))",
 		strings.Repeat("~[1,1,1,1,1,1,1,1,1,1]~[?", 12) + "@" + strings.Repeat("]", 12),
 	} {
-		_, err := search(t, source, strings.Repeat("x", 10_000))
-		require.ErrorIs(t, err, ErrBudget, source)
+		_, err := search(t, source, strings.Repeat("x", 20_000))
+		require.ErrorContains(t, err, "cost limit", source)
 	}
-}
-
-func TestATextThatWouldBeTooLongIsNotBuiltAtAll(t *testing.T) {
-	text, err := (&run{budget: 1}).replace("aaaaaaaa", "a", "bbbbbbbb", -1)
-	require.ErrorIs(t, err, ErrBudget)
-	assert.Empty(t, text)
 }
 
 func TestSortingLeavesTheInputAlone(t *testing.T) {

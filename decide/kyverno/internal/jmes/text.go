@@ -24,14 +24,14 @@ func (r *run) textFunctions() functions {
 		"trim_prefix":       binary(func(text, prefix string) (string, error) { return strings.TrimPrefix(text, prefix), nil }),
 		"truncate":          binary(truncate),
 		"split":             binary(split),
-		"join":              binary(r.join),
-		"replace_all":       ternary(func(text, old, fresh string) (string, error) { return r.replace(text, old, fresh, -1) }),
+		"join":              binary(join),
+		"replace_all":       ternary(func(text, old, fresh string) (string, error) { return strings.ReplaceAll(text, old, fresh), nil }),
 		"replace": entry(4, func(given *arguments) func() (string, error) {
 			text, old, fresh, count := take[string](given), take[string](given), take[string](given), take[float64](given)
-			return func() (string, error) { return r.replace(text, old, fresh, int(count)) }
+			return func() (string, error) { return strings.Replace(text, old, fresh, int(count)), nil }
 		}),
-		"pattern_match":             matcher(func(pattern, text string) (bool, error) { return value.Glob(pattern, text), nil }),
-		"regex_match":               matcher(regexp.MatchString),
+		"pattern_match":             matcher(func(pattern, text string) (bool, error) { return value.GlobWithin(r.Budget, pattern, text), nil }),
+		"regex_match":               matcher(r.regexMatch),
 		"regex_replace_all":         r.regexReplacer((*regexp.Regexp).ReplaceAllString),
 		"regex_replace_all_literal": r.regexReplacer((*regexp.Regexp).ReplaceAllLiteralString),
 		"semver_compare":            binary(semverCompare),
@@ -62,23 +62,16 @@ func split(text, separator string) ([]any, error) {
 	return items, nil
 }
 
-// join stands in for the standard function, to keep it within the budget.
-func (r *run) join(separator string, items []any) (string, error) {
+// join stands in for the standard function, which pays nothing.
+func join(separator string, items []any) (string, error) {
 	given, texts := arguments{values: items}, make([]string, len(items))
 	for i := range items {
 		texts[i] = take[string](&given)
 	}
-	if given.failed || r.afford(len(items)*len(separator)) != nil {
+	if given.failed {
 		return "", errArguments
 	}
 	return strings.Join(texts, separator), nil
-}
-
-func (r *run) replace(text, old, fresh string, count int) (string, error) {
-	if err := r.afford(strings.Count(text, old) * len(fresh)); err != nil {
-		return "", err
-	}
-	return strings.Replace(text, old, fresh, count), nil
 }
 
 // textOf is for the arguments that may be a string or a number.
@@ -100,15 +93,20 @@ func matcher(matches func(pattern, text string) (bool, error)) jmespath.Function
 	})
 }
 
+func (r *run) regexMatch(pattern, text string) (bool, error) {
+	compiled, err := r.Regexp(pattern)
+	return err == nil && r.Match(compiled, text, 1) && compiled.MatchString(text), err
+}
+
 func (r *run) regexReplacer(replace func(*regexp.Regexp, string, string) string) jmespath.FunctionEntry {
 	return ternary(func(pattern string, subject, replacement any) (string, error) {
 		text, textOK := textOf(subject)
 		fresh, freshOK := textOf(replacement)
-		compiled, err := regexp.Compile(pattern)
-		if err != nil || !textOK || !freshOK || r.afford((len(text)+1)*len(fresh)) != nil {
+		compiled, err := r.Regexp(pattern)
+		if err != nil || !textOK || !freshOK || !r.MatchAll(compiled, text, fresh) {
 			return "", errArguments
 		}
-		return replace(compiled, text, fresh), nil
+		return replace(compiled.Regexp, text, fresh), nil
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
@@ -34,16 +35,16 @@ func (m membership) holds(r reading, key, operand any) bool {
 func (r reading) isMember(key string, operand any) (member, valid bool) {
 	switch operand := operand.(type) {
 	case []any:
-		return slices.ContainsFunc(operand, func(item any) bool { return eitherCovers(r.text(item), key) }), true
+		return slices.ContainsFunc(operand, func(item any) bool { return r.eitherCovers(r.text(item), key) }), true
 	case string:
-		if value.Glob(operand, key) {
+		if value.GlobWithin(r.Budget, operand, key) {
 			return true, true
 		}
-		if within := rangeOf(operand); within != nil {
+		if within := r.rangeOf(operand); within != nil {
 			member, _ = within(key)
 			return member, true
 		}
-		items, valid := itemsOf(operand)
+		items, valid := r.itemsOf(operand)
 		return slices.Contains(items, key), valid
 	default:
 		return false, false
@@ -56,6 +57,9 @@ func (m membership) holdsForList(r reading, keys []string, operand any) bool {
 		return false
 	}
 	for _, key := range keys {
+		if r.Err() != nil {
+			return false
+		}
 		member, known := within(key)
 		if satisfied := member != m.negated && (known || m.all); satisfied != m.all {
 			return satisfied
@@ -74,11 +78,11 @@ func (m membership) setOf(r reading, keys []string, operand any) set {
 		items = r.texts(operand)
 	case string:
 		var valid bool
-		if within := rangeOf(operand); slices.Equal(keys, []string{operand}) {
+		if within := r.rangeOf(operand); slices.Equal(keys, []string{operand}) {
 			items = keys
 		} else if within != nil {
 			return within
-		} else if items, valid = itemsOf(operand); !valid {
+		} else if items, valid = r.itemsOf(operand); !valid {
 			return nil
 		}
 	default:
@@ -87,14 +91,32 @@ func (m membership) setOf(r reading, keys []string, operand any) set {
 		}
 		items = []string{r.text(operand)}
 	}
+	return r.setOfTexts(items)
+}
+
+// setOfTexts compares pair by pair only where there is a wildcard.
+func (r reading) setOfTexts(items []string) set {
+	if !r.Spend(2*len(items), 64*len(items)) {
+		return nil
+	}
+	present, globs := make(map[string]bool, len(items)), []string{}
+	for _, item := range items {
+		if present[item] = true; strings.ContainsAny(item, value.Wildcards) {
+			globs = append(globs, item)
+		}
+	}
 	return func(key string) (member, known bool) {
-		return slices.ContainsFunc(items, func(item string) bool { return eitherCovers(item, key) }), true
+		others := globs
+		if strings.ContainsAny(key, value.Wildcards) {
+			others = items
+		}
+		return present[key] || slices.ContainsFunc(others, func(item string) bool { return r.eitherCovers(item, key) }), true
 	}
 }
 
 // itemsOf reads a JSON array of strings. Any other JSON is not valid, and what is no JSON is one item.
-func itemsOf(text string) (items []string, valid bool) {
-	if !json.Valid([]byte(text)) {
+func (r reading) itemsOf(text string) (items []string, valid bool) {
+	if !r.DecodeJSON(text) || !json.Valid([]byte(text)) {
 		return []string{text}, true
 	}
 	err := json.Unmarshal([]byte(text), &items)
@@ -102,16 +124,21 @@ func itemsOf(text string) (items []string, valid bool) {
 }
 
 // rangeOf returns nil unless the text is "low-high".
-func rangeOf(text string) set {
+func (r reading) rangeOf(text string) set {
+	if !r.Spend(len(text), 0) {
+		return nil
+	}
 	bounds := rangePattern.FindStringSubmatch(text)
 	if bounds == nil {
 		return nil
 	}
 	against := func(key, bound string) (int, bool) {
-		if got, ok := orderSeconds(key, bound); ok {
+		if !r.Spend(5+(len(key)+len(bound))/4, 0) {
+			return 0, false
+		} else if got, ok := orderSeconds(key, bound); ok {
 			return got, true
 		}
-		return orderQuantities(key, bound)
+		return r.orderQuantities(key, bound)
 	}
 	return func(key string) (member, known bool) {
 		low, lowKnown := against(key, bounds[1])
@@ -120,11 +147,16 @@ func rangeOf(text string) set {
 	}
 }
 
-func eitherCovers(a, b string) bool { return value.Glob(a, b) || value.Glob(b, a) }
+func (r reading) eitherCovers(a, b string) bool {
+	return value.GlobWithin(r.Budget, a, b) || value.GlobWithin(r.Budget, b, a)
+}
 
 func (r reading) text(item any) string {
 	if text, ok := item.(string); ok {
 		return text
+	}
+	if !r.Encode(r.Weigh(item)) {
+		return ""
 	}
 	if float, ok := item.(float64); ok && r.plain {
 		return strconv.FormatFloat(float, 'f', -1, 64)
@@ -133,6 +165,9 @@ func (r reading) text(item any) string {
 }
 
 func (r reading) texts(items []any) []string {
+	if !r.Spend(0, 16*len(items)) {
+		return nil
+	}
 	texts := make([]string, len(items))
 	for i, item := range items {
 		texts[i] = r.text(item)

@@ -11,11 +11,9 @@ import (
 
 	"github.com/blang/semver/v4"
 
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
-
-// maxPairs bounds the comparisons of one list with another.
-const maxPairs = 25_000_000
 
 // Operator compares a key with a value. Both are JSON, with integers as int64 or float64.
 type Operator struct {
@@ -26,7 +24,10 @@ type Operator struct {
 
 // reading is a way to read numbers. To Kyverno, 1000000 in a policy is "1e+06", and [1] there differs from [1] in an
 // object. A condition holds only if it does both in that reading and in the plain one.
-type reading struct{ plain bool }
+type reading struct {
+	*budget.Budget
+	plain bool
+}
 
 // Parse returns the operator of that name.
 func Parse(name string) (Operator, error) {
@@ -45,24 +46,22 @@ func Parse(name string) (Operator, error) {
 		return Operator{}, fmt.Errorf("%q is no operator: write Equals, NotEquals, AnyIn, AllIn, AnyNotIn, AllNotIn, "+
 			"GreaterThan or LessThan, the last two also with OrEquals, in this letter case", name)
 	}
-	compare := order
+	compare := reading.order
 	if asSeconds {
-		compare = orderSeconds
+		compare = func(_ reading, key, operand any) (int, bool) { return orderSeconds(key, operand) }
 	}
-	return Operator{Orders: true, holds: func(_ reading, key, operand any) bool {
-		got, ok := compare(key, operand)
+	return Operator{Orders: true, holds: func(r reading, key, operand any) bool {
+		got, ok := compare(r, key, operand)
 		return ok && (got == sign || got == 0 && orEqual)
 	}}, nil
 }
 
 // Holds applies the operator. A null key makes each of them false, the negative ones too.
-func (o Operator) Holds(key, operand any) (bool, error) {
-	keys, _ := key.([]any)
-	operands, _ := operand.([]any)
-	if len(keys)*len(operands) > maxPairs {
-		return false, fmt.Errorf("its lists make more than %d pairs", maxPairs)
-	}
-	return key != nil && o.holds(reading{}, key, operand) && o.holds(reading{plain: true}, key, operand), nil
+func (o Operator) Holds(b *budget.Budget, key, operand any) (bool, error) {
+	// This pays for a few passes over each side. What takes more pays by itself.
+	w := b.Weigh(key).Plus(b.Weigh(operand))
+	holds := key != nil && b.Spend(4*w.Values+w.Text/8, 0) && o.holds(reading{b, false}, key, operand) && o.holds(reading{b, true}, key, operand)
+	return holds && b.Err() == nil, b.Err()
 }
 
 func (r reading) equal(key, operand any) bool {
@@ -79,27 +78,27 @@ func (r reading) equal(key, operand any) bool {
 		if got, ok := orderDurations(key, operand); ok {
 			return got == 0
 		}
-		if _, isQuantity := value.Quantity(key); isQuantity && isText {
-			got, ok := orderQuantities(key, text)
+		if _, isQuantity := value.Quantity(r.Budget, key); isQuantity && isText {
+			got, ok := r.orderQuantities(key, text)
 			return ok && got == 0
 		}
-		return isText && value.Glob(text, key)
+		return isText && value.GlobWithin(r.Budget, text, key)
 	default:
 		if r.plain {
-			key, operand = value.Floats(key), value.Floats(operand)
+			key, operand = value.Floats(r.Budget, key), value.Floats(r.Budget, operand)
 		}
 		return reflect.DeepEqual(key, operand)
 	}
 }
 
 // order compares by the first rule that applies, and reports false if none does.
-func order(key, operand any) (int, bool) {
+func (r reading) order(key, operand any) (int, bool) {
 	if got, ok := orderDurations(key, operand); ok {
 		return got, true
 	}
 	keyText, _ := key.(string)
 	operandText, _ := operand.(string)
-	if got, ok := orderQuantities(keyText, operandText); ok {
+	if got, ok := r.orderQuantities(keyText, operandText); ok {
 		return got, true
 	}
 	if got, ok := orderNumbers(key, operand); ok {
@@ -107,6 +106,9 @@ func order(key, operand any) (int, bool) {
 	}
 	if seconds, isNumeric := number(key); isNumeric {
 		return orderDurations(seconds, operand)
+	}
+	if length := len(keyText) + len(operandText); !r.Spend(length, 48*length) {
+		return 0, false
 	}
 	a, aErr := semver.Parse(keyText)
 	b, bErr := semver.Parse(operandText)
@@ -133,9 +135,9 @@ func number(content any) (float64, bool) {
 	}
 }
 
-func orderQuantities(key, operand string) (int, bool) {
-	a, aOK := value.Quantity(key)
-	b, bOK := value.Quantity(operand)
+func (r reading) orderQuantities(key, operand string) (int, bool) {
+	a, aOK := value.Quantity(r.Budget, key)
+	b, bOK := value.Quantity(r.Budget, operand)
 	return a.Cmp(b), aOK && bOK
 }
 

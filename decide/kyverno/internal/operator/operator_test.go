@@ -7,6 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
 // holding returns the operators, of those named, that hold for "key ; value" in JSON. 1 is an integer and 1.0 a float.
@@ -18,7 +20,7 @@ func holding(t *testing.T, pair string, names ...string) string {
 	for _, name := range names {
 		operator, err := Parse(name)
 		require.NoError(t, err)
-		holds, err := operator.Holds(sides[0], sides[1])
+		holds, err := operator.Holds(new(budget.Budget), sides[0], sides[1])
 		require.NoError(t, err)
 		if holds {
 			found = append(found, name)
@@ -81,11 +83,4 @@ func TestMembershipTakesEachFormOfSet(t *testing.T) {
 			assert.Equal(t, want, holding(t, pair, "AnyIn", "AllIn", "AnyNotIn", "AllNotIn"), pair)
 		}
 	}
-}
-
-func TestTooManyPairsAreRefused(t *testing.T) {
-	operator, err := Parse("AllNotIn")
-	require.NoError(t, err)
-	_, err = operator.Holds(make([]any, 5001), make([]any, 5000))
-	require.ErrorContains(t, err, "pairs")
 }

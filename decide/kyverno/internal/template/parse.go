@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/jmes"
 )
 
@@ -27,7 +29,10 @@ type part struct {
 var reference = regexp.MustCompile(`\\?\$\(.[^ ]*\)`)
 
 // parse splits a whole string into its parts.
-func parse(text string) ([]part, error) {
+func parse(b *budget.Budget, text string) ([]part, error) {
+	if !b.Spend(2*len(text), 0) {
+		return nil, b.Err()
+	}
 	var unescaped error
 	text = reference.ReplaceAllStringFunc(text, func(found string) string {
 		if found[0] != '\\' {
@@ -38,10 +43,13 @@ func parse(text string) ([]part, error) {
 	if unescaped != nil {
 		return nil, unescaped
 	}
-	return (&parser{rest: text}).parts(0)
+	return (&parser{b, text}).parts(0)
 }
 
-type parser struct{ rest string }
+type parser struct {
+	budget *budget.Budget
+	rest   string
+}
 
 func (p *parser) skip(prefix string) (found bool) {
 	p.rest, found = strings.CutPrefix(p.rest, prefix)
@@ -96,37 +104,40 @@ func (p *parser) substitution(depth int) (inner part, err error) {
 	inner.shallow = p.skip("-")
 	parts, err := p.parts(depth)
 	if err == nil {
-		inner.path, err = newPath(parts)
+		inner.path, err = newPath(p.budget, parts)
 	}
 	return inner, err
 }
 
 // newPath compiles an expression. One that has {{ }} inside is compiled with stand-ins, to learn what it reads.
-func newPath(parts []part) (*Path, error) {
+func newPath(b *budget.Budget, parts []part) (*Path, error) {
 	path := &Path{parts: parts}
-	var source, quotes string
-	var whole, inner jmes.Reads
+	var text strings.Builder
+	var quotes string
 	for i, each := range parts {
 		if each.path == nil {
-			source, quotes = source+each.text, quotesAfter(quotes, each.text)
+			text.WriteString(each.text)
+			quotes = quotesAfter(quotes, each.text)
 			continue
 		}
-		parts[i].quotes, path.nested, inner = quotes, true, inner.And(each.path.Reads).And(each.path.Inner)
-		before := strings.TrimSpace(source)
+		parts[i].quotes, path.nested = quotes, true
+		path.Inner.Add(each.path.Reads, each.path.Inner)
+		before := strings.TrimRightFunc(text.String(), unicode.IsSpace)
 		if quotes == "`" || quotes == "" && strings.ContainsAny(before[max(0, len(before)-1):], "[:") {
-			source += "0"
-		} else {
-			source += "x"
+			text.WriteString("0")
+			continue
 		}
-		if quotes == "" && strings.HasSuffix(source, "x") && !strings.HasSuffix(before, ".") {
-			whole.Everything, whole.Body = true, true // what is inserted may name anything
+		text.WriteString("x")
+		if quotes == "" && !strings.HasSuffix(before, ".") {
+			path.Reads.Everything, path.Reads.Body = true, true // what is inserted may name anything
 		}
 	}
+	source := strings.TrimSpace(text.String())
 	var err error
-	if path.compiled, err = jmes.Compile(strings.TrimSpace(source)); err != nil {
-		return nil, fmt.Errorf("%.200q: %w", strings.TrimSpace(source), err)
+	if path.compiled, err = jmes.Compile(b, source); err != nil {
+		return nil, fmt.Errorf("%.200q: %w", source, err)
 	}
-	path.Reads, path.Inner = path.compiled.Reads.And(whole), inner
+	path.Reads.Add(path.compiled.Reads)
 	return path, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/jmes"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/value"
 )
@@ -25,26 +26,26 @@ type Path struct {
 }
 
 // ParsePath reads a jmesPath field.
-func ParsePath(text string) (*Path, error) {
-	parts, err := parse(text)
+func ParsePath(b *budget.Budget, text string) (*Path, error) {
+	parts, err := parse(b, text)
 	if err != nil {
 		return nil, err
 	}
-	return newPath(parts)
+	return newPath(b, parts)
 }
 
 // Expression returns the expression with its {{ }} filled in.
-func (p *Path) Expression(scope Scope) (*jmes.Expression, error) {
+func (p *Path) Expression(b *budget.Budget, scope Scope) (*jmes.Expression, error) {
 	if !p.nested {
 		return p.compiled, nil
 	}
-	source, err := join(p.parts, func(each part) (any, error) {
-		content, err := each.evaluate(scope)
+	source, err := join(b, p.parts, func(each part) (any, error) {
+		content, err := each.evaluate(b, scope)
 		if err != nil {
 			return nil, err
 		}
-		text, err := textOf(content)
-		if err == nil && !staysText(text, each.quotes) {
+		text, err := textOf(b, content)
+		if err == nil && b.Spend(len(text)/2, 0) && !staysText(text, each.quotes) {
 			err = fmt.Errorf("the value of {{ %s }} would change the expression around it: use it there without {{ }} and quotes", each.path)
 		}
 		return text, err
@@ -52,8 +53,10 @@ func (p *Path) Expression(scope Scope) (*jmes.Expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	compiled, err := jmes.Compile(strings.TrimSpace(source))
-	if err != nil { // that error may quote what was inserted
+	compiled, err := jmes.Compile(b, strings.TrimSpace(source))
+	if b.Err() != nil {
+		return nil, b.Err()
+	} else if err != nil { // that error may quote what was inserted
 		return nil, fmt.Errorf("{{ %s }} is not JMESPath once the {{ }} inside it are filled in", p)
 	}
 	return compiled, nil
@@ -72,8 +75,13 @@ func staysText(text, quotes string) bool {
 func (p *Path) String() string { return fmt.Sprintf("%.200s", p.source()) }
 
 func (p *Path) source() string {
-	text, _ := join(p.parts, func(each part) (any, error) { return "{{ " + each.path.source() + " }}", nil })
-	return strings.TrimSpace(text)
+	var text strings.Builder
+	for _, each := range p.parts {
+		if text.WriteString(each.text); each.path != nil {
+			text.WriteString("{{ " + each.path.source() + " }}")
+		}
+	}
+	return strings.TrimSpace(text.String())
 }
 
 // Explain adds to an error of the expression what can be said without quoting data.
@@ -84,8 +92,8 @@ func (p *Path) Explain(err error) error {
 	return fmt.Errorf("{{ %s }}: %w", p, err)
 }
 
-func (p part) evaluate(scope Scope) (any, error) {
-	expression, err := p.path.Expression(scope)
+func (p part) evaluate(b *budget.Budget, scope Scope) (any, error) {
+	expression, err := p.path.Expression(b, scope)
 	if err != nil {
 		return nil, err
 	}
@@ -94,10 +102,10 @@ func (p part) evaluate(scope Scope) (any, error) {
 		return nil, p.path.Explain(err)
 	}
 	// Kyverno would evaluate them. Taken as text they could give the opposite answer, and delete what it keeps.
-	if !p.shallow && value.HasText(content, hasBraces) {
+	if !p.shallow && value.HasText(b, content, hasBraces) {
 		return nil, fmt.Errorf("the value of {{ %s }} has {{ }} in it, which lapse never evaluates: write {{- to take it as text", p.path)
 	}
-	return content, nil
+	return content, b.Err()
 }
 
 func hasBraces(text string) bool {
@@ -105,24 +113,21 @@ func hasBraces(text string) bool {
 	return opened && strings.Contains(after, "}}")
 }
 
-// maxText bounds a text that is put together from parts.
-const maxText = 16 << 20
-
-func join(parts []part, fill func(part) (any, error)) (string, error) {
+func join(b *budget.Budget, parts []part, fill func(part) (any, error)) (string, error) {
 	var joined strings.Builder
 	for _, each := range parts {
 		text := each.text
 		if each.path != nil {
 			content, err := fill(each)
 			if err == nil {
-				text, err = textOf(content)
+				text, err = textOf(b, content)
 			}
 			if err != nil {
 				return "", err
 			}
 		}
-		if joined.Len()+len(text) > maxText {
-			return "", fmt.Errorf("a text grows past %d MiB", maxText>>20)
+		if !b.Read(len(text), 3) {
+			return "", b.Err()
 		}
 		joined.WriteString(text)
 	}
@@ -130,9 +135,12 @@ func join(parts []part, fill func(part) (any, error)) (string, error) {
 }
 
 // textOf gives a string as it is, and anything else as compact JSON.
-func textOf(content any) (string, error) {
+func textOf(b *budget.Budget, content any) (string, error) {
 	if text, ok := content.(string); ok {
 		return text, nil
+	}
+	if !b.Encode(b.Weigh(content)) {
+		return "", b.Err()
 	}
 	encoded, err := json.Marshal(content)
 	if err != nil {

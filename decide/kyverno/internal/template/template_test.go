@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kube-lapse/lapse/decide/internal/budget"
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/jmes"
 )
 
@@ -16,7 +17,7 @@ func TestMalformedOrOversizedTextIsRefused(t *testing.T) {
 		strings.Repeat("{{ ", 9) + "a" + strings.Repeat(" }}", 9): "nested more than 8",
 		"{{ " + strings.Repeat("a", jmes.MaxLength+1) + " }}":     "longer than",
 	} {
-		_, err := ParseValue(text)
+		_, err := ParseValue(new(budget.Budget), text)
 		require.ErrorContains(t, err, want)
 	}
 }
@@ -32,13 +33,13 @@ func FuzzInsertedTextIsNeverEvaluated(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, text, data string) {
-		parsed, err := ParseValue([]any{text, map[string]any{"key": text}})
+		parsed, err := ParseValue(new(budget.Budget), []any{text, map[string]any{"key": text}})
 		if err != nil {
 			return
 		}
-		_, _ = parsed.Render(func(expression *jmes.Expression) (any, error) {
+		_, _ = parsed.Render(new(budget.Budget), func(expression *jmes.Expression) (any, error) {
 			require.False(t, expression.Reads.Names("trap") && !parsed.Reads.Names("trap"), expression.Source)
-			return expression.Search(map[string]any{"data": data, "other": map[string]any{}}, time.Time{})
+			return expression.Search(new(budget.Budget), map[string]any{"data": data, "other": map[string]any{}}, time.Time{})
 		}, nil)
 	})
 }
