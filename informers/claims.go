@@ -80,11 +80,12 @@ func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers,
 		case c.cluster.denies(verbList, area{resource, namespace}):
 			continue
 		}
-		version, err := c.source(resource, namespace, true).list(ctx, "", func(page []item) {
-			requests += bodyCost
-			for _, read := range page {
-				users.add(c.cluster.config.Guards.Record(resource, read.meta), read.body)
+		requests += bodyCost
+		version, err := c.source(resource, namespace, true).list(ctx, "", func(read item) {
+			if read.laterPage {
+				requests += bodyCost
 			}
+			users.add(c.cluster.config.Guards.Record(resource, read.meta), read.body)
 		})
 		switch {
 		case err == nil:

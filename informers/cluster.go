@@ -24,6 +24,8 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/fresh"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
+	"github.com/kube-lapse/lapse/informers/internal/paging"
+	"github.com/kube-lapse/lapse/informers/internal/share"
 	"github.com/kube-lapse/lapse/informers/internal/watch"
 	"github.com/kube-lapse/lapse/metrics"
 )
@@ -40,6 +42,8 @@ type Sink interface {
 	Dropped(decide.Key)
 	// Rematched reports that what policies make of an object may have changed.
 	Rematched(decide.Key)
+	// Recount reports that Cluster.Standing may have changed, in a way that makes no object due.
+	Recount()
 	// Sweep reports that objects or rules may have been dropped unannounced. Cluster.Records tells what remains.
 	Sweep()
 	// Reconsider reports that the reason may no longer hold, in the namespace and for cluster-scoped objects.
@@ -84,6 +88,8 @@ type Cluster struct {
 	config    Config
 	metadata  metadata.Interface
 	dynamic   dynamic.Interface
+	client    rest.Interface // the dynamic client's
+	share     *share.Share
 	discovery *discovery.DiscoveryClient
 	rights    *rights
 	identity  authenticationclient.SelfSubjectReviewInterface
@@ -137,6 +143,7 @@ func New(config Config) (*Cluster, error) {
 		skew:        newSkew(config.Clock, config.MaxClockSkew),
 	}
 	restConfig.Wrap(c.Dated)
+	restConfig.Wrap(paging.Transport)
 	httpClient, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the credentials for %s: %w", restConfig.Host, err)
@@ -144,7 +151,7 @@ func New(config Config) (*Cluster, error) {
 	c.term.Store(newTerm(0))
 	var metadataErr, dynamicErr, discoveryErr error
 	c.metadata, metadataErr = metadata.NewForConfigAndClient(restConfig, httpClient)
-	c.dynamic, dynamicErr = dynamic.NewForConfigAndClient(restConfig, httpClient)
+	c.client, dynamicErr = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(restConfig), httpClient)
 	c.discovery, discoveryErr = discovery.NewDiscoveryClientForConfigAndClient(restConfig, httpClient)
 	reviews, reviewsErr := authorizationclient.NewForConfigAndClient(restConfig, httpClient)
 	identity, identityErr := authenticationclient.NewForConfigAndClient(restConfig, httpClient)
@@ -152,6 +159,8 @@ func New(config Config) (*Cluster, error) {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	c.rights, c.identity, c.lookups = &rights{client: reviews}, identity.SelfSubjectReviews(), newLookups(c)
+	c.dynamic = dynamic.New(c.client)
+	c.share = share.New(share.Config{Clock: config.Clock, Changed: func(string) { config.Sink.Recount() }})
 	c.contents, c.uses = newContents(c, config.Clock), newUses(c, config.Clock)
 	c.graph = graph.New(graph.Config{
 		Reader: graphReader{c}, Clock: config.Clock, Changed: func() { config.Sink.Remember() },
@@ -191,6 +200,9 @@ func (c *Cluster) refuse(err error) {
 	}
 }
 
+// RefreshSoon has Config.Rules called again.
+func (c *Cluster) RefreshSoon() { c.refreshSoon.send() }
+
 // Synced is closed once every first watch has reported, failed or stayed silent for too long.
 func (c *Cluster) Synced() <-chan struct{} { return c.synced }
 
@@ -227,9 +239,9 @@ func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.R
 	if !known.FromPolicies() {
 		return []*decide.Record{c.following(known, c.config.Guards.Record(key.Resource, read.meta), read)}, nil
 	}
-	record := c.evaluate(key.Resource, read, rules, nil)
+	record, err := c.evaluate(ctx, key.Resource, read, rules, nil)
 	if record == nil {
-		return nil, nil
+		return nil, err
 	}
 	return []*decide.Record{record.OnSchedule(known, now, func(*decide.Rule) time.Time { return now })}, nil
 }

@@ -29,9 +29,9 @@ func (c *Cluster) newConsumer(w *watcher) consumer {
 		name := w.resource.String()
 		return &expiryConsumer{
 			protectionConsumer: newProtectionConsumer(w),
-			tracked:            share{gauge: c.config.Metrics.Tracked.WithLabelValues(name)},
-			eligible:           share{gauge: c.config.Metrics.Eligible.WithLabelValues(name, c.config.Rule.Name)},
-			invalid:            share{gauge: c.config.Metrics.Invalid.WithLabelValues(name)},
+			tracked:            gaugePart{gauge: c.config.Metrics.Tracked.WithLabelValues(name)},
+			eligible:           gaugePart{gauge: c.config.Metrics.Eligible.WithLabelValues(name, c.config.Rule.Name)},
+			invalid:            gaugePart{gauge: c.config.Metrics.Invalid.WithLabelValues(name)},
 		}
 	default:
 		return newProtectionConsumer(w)
@@ -149,7 +149,7 @@ func (p protectionConsumer) stopped() { p.source.Lose() }
 // expiryConsumer feeds the sink with the objects in scope. Its watch is also where a TTL of "never" is seen.
 type expiryConsumer struct {
 	protectionConsumer
-	tracked, eligible, invalid share
+	tracked, eligible, invalid gaugePart
 	// mayHaveStrays is set once an informer has ended, which discards the events that it had not delivered.
 	delivered, mayHaveStrays bool
 }
@@ -196,7 +196,7 @@ func (e *expiryConsumer) listed() {
 
 func (e *expiryConsumer) ended() {
 	e.mayHaveStrays = e.delivered
-	for _, counted := range []*share{&e.tracked, &e.eligible, &e.invalid} {
+	for _, counted := range []*gaugePart{&e.tracked, &e.eligible, &e.invalid} {
 		counted.add(-counted.count)
 	}
 }
@@ -220,13 +220,13 @@ func (e *expiryConsumer) count(record *decide.Record, delta int) {
 	}
 }
 
-// share is one informer's part of a gauge, which it takes back when it ends.
-type share struct {
+// gaugePart is one informer's part of a gauge, which it takes back when it ends.
+type gaugePart struct {
 	gauge prometheus.Gauge
 	count int
 }
 
-func (s *share) add(delta int) {
+func (s *gaugePart) add(delta int) {
 	s.count += delta
 	s.gauge.Add(float64(delta))
 }

@@ -127,12 +127,13 @@ func (c *contents) listIn(ctx context.Context, where area, namespaces []string) 
 	for _, namespace := range namespaces {
 		found[namespace] = map[decide.ObjectID]graph.Object{}
 	}
-	_, err = c.cluster.source(where, where.resource.IsPods() && c.cluster.nodesCanGo()).list(ctx, "", func(page []item) {
-		pages++
-		for _, read := range page {
-			if objects := found[read.meta.Namespace]; objects != nil {
-				c.add(objects, where.resource, read)
-			}
+	pages = 1
+	_, err = c.cluster.source(where, where.resource.IsPods() && c.cluster.nodesCanGo()).list(ctx, "", func(read item) {
+		if read.laterPage {
+			pages++
+		}
+		if objects := found[read.meta.Namespace]; objects != nil {
+			c.add(objects, where.resource, read)
 		}
 	})
 	if access.Denied(err) {

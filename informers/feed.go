@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/clock"
 
+	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/watch"
 )
 
@@ -74,14 +75,14 @@ func (f *feed) List(ctx context.Context, options metav1.ListOptions) (*unstructu
 	if f.watcher.getsNamespace() {
 		readAll = f.client.listByGet
 	}
-	version, err := readAll(ctx, options.LabelSelector, func(page []item) {
-		for _, read := range page {
-			f.silence.Reset(silenceLimit)
-			if record := f.watcher.reduce(read); f.watcher.consumer.admits(record) {
-				list.Items = append(list.Items, wrap(record))
-			}
+	version, err := readAll(ctx, options.LabelSelector, func(read item) {
+		if record := f.reduce(read); record != nil && f.watcher.consumer.admits(record) {
+			list.Items = append(list.Items, wrap(record))
 		}
 	})
+	if err == nil {
+		err = f.ctx.Err() // an object may have been left out
+	}
 	if err != nil {
 		return nil, f.fail(err)
 	}
@@ -149,7 +150,7 @@ func (f *feed) pumpList(source apiwatch.Interface, send func(apiwatch.Event)) (v
 	for event := range source.ResultChan() {
 		read, isObject := asItem(event.Object)
 		// A change amid the initial events shows a server that ignores sendInitialEvents, and will never mark their end.
-		if !isObject || event.Type != apiwatch.Added && event.Type != apiwatch.Bookmark {
+		if !isObject || f.ctx.Err() != nil || event.Type != apiwatch.Added && event.Type != apiwatch.Bookmark {
 			break
 		}
 		f.silence.Reset(silenceLimit)
@@ -194,12 +195,23 @@ func (f *feed) translate(change apiwatch.EventType, read item, send func(apiwatc
 	case apiwatch.Deleted:
 		send(apiwatch.Event{Type: change, Object: wrapEvent(w.cluster.config.Guards.Record(w.resource, read.meta))})
 	default:
-		if record := w.reduce(read); w.consumer.admits(record) {
+		switch record := f.reduce(read); {
+		case record == nil: // the informer is ending
+		case w.consumer.admits(record):
 			send(apiwatch.Event{Type: change, Object: wrapEvent(record)})
-		} else if change != apiwatch.Added {
+		case change != apiwatch.Added:
 			send(apiwatch.Event{Type: apiwatch.Deleted, Object: wrapEvent(record)})
 		}
 	}
+}
+
+// reduce counts as progress of the first list, however long the policies wait for their turn.
+func (f *feed) reduce(read item) *decide.Record {
+	if !read.live {
+		f.silence.Stop()
+		defer f.silence.Reset(silenceLimit)
+	}
+	return f.watcher.reduce(f.ctx, read)
 }
 
 // fail ends the informer. The error that it returns gives the reflector no cause to sleep.

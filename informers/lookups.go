@@ -14,9 +14,11 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
@@ -26,17 +28,21 @@ import (
 
 const (
 	lookupTimeout = 5 * time.Second
-	maxLookup     = 16 << 20 // bytes of one answer
-	lookupRate    = 200      // a second, over all policies
+	maxLookup     = 16 << 20  // bytes of one answer
+	smallLookup   = 512 << 10 // likewise, unless the evaluation has room for a large one
+	lookupRate    = 200       // a second, over all policies
 	// freshLookup is how old a lookup may be when it is repeated for a DELETE. The rest of MaxLookupAge is for getting there.
 	freshLookup = decide.MaxLookupAge - 2*time.Second
-	// The cache is emptied when it would pass maxCached bytes, of which each entry counts for at least minCached.
-	maxCached = 2 * maxLookup
+	// The cache is emptied when it would pass maxCached bytes in memory, of which each entry counts for at least minCached.
+	maxCached = 96 << 20
 	minCached = 4 << 10
 )
 
 // errMayPass marks the failures that are worth another try.
 var errMayPass = errors.New("the API server fails, or gives no answer within " + lookupTimeout.String())
+
+// errNeedsRoom is that of an answer that has passed smallLookup.
+var errNeedsRoom = errors.New("the answer is large")
 
 // lookups makes the GETs that policies ask for, and lets them share the answers.
 type lookups struct {
@@ -55,6 +61,8 @@ type lookups struct {
 type lookup struct {
 	began time.Time
 	done  chan struct{}
+	// large is set, under the lock, if its answer is. The next of the same query will be too.
+	large bool
 	reply *decide.Reply
 	err   error
 }
@@ -68,6 +76,8 @@ type lookupSource struct {
 	*lookups
 	ctx    context.Context
 	oldest func() time.Time
+	// forDelete is set if a DELETE waits for the evaluation.
+	forDelete bool
 	// mayPass is set once a lookup has failed in a way that might not last.
 	mayPass bool
 }
@@ -101,33 +111,45 @@ func (s *lookupSource) Resource(kind schema.GroupKind) *decide.Resource {
 	return s.cluster.layout.Load().catalog.kinds[kind]
 }
 
-func (s *lookupSource) Fetch(query decide.Query) (*decide.Reply, error) {
+func (s *lookupSource) Fetch(query decide.Query) (*decide.Reply, error) { return s.fetch(query, true) }
+
+// fetch gives errNeedsRoom in place of reading a large answer that it has no room for. It must then be called again.
+func (s *lookupSource) fetch(query decide.Query, hasRoom bool) (*decide.Reply, error) {
 	s.mu.Lock()
 	found := s.cache[query]
-	mine := found == nil || found.began.Before(s.oldest())
+	if found != nil && found.large && !hasRoom {
+		s.mu.Unlock()
+		return nil, errNeedsRoom
+	}
+	mine := found == nil || found.began.Before(s.oldest()) || found.large && errors.Is(found.err, errNeedsRoom)
 	if mine {
 		found = &lookup{began: s.cluster.config.Clock.Now(), done: make(chan struct{})}
 		s.cache[query] = found
 	}
 	s.mu.Unlock()
 	if mine {
-		s.perform(query, found)
+		s.perform(query, found, hasRoom)
 	}
-	<-found.done
+	select {
+	case <-found.done:
+	case <-s.ctx.Done():
+		return nil, s.ctx.Err()
+	}
 	s.mayPass = s.mayPass || errors.Is(found.err, errMayPass)
 	return found.reply, found.err
 }
 
-func (s *lookupSource) perform(query decide.Query, into *lookup) {
+func (s *lookupSource) perform(query decide.Query, into *lookup, hasRoom bool) {
 	defer close(into.done)
-	encoded, err := s.get(s.ctx, query)
+	encoded, err := s.get(s.ctx, query, hasRoom)
 	into.reply, into.err = &decide.Reply{AsOf: into.began}, err
 	if encoded != nil {
-		into.reply.Content, into.err = decodeReply(query, encoded)
+		into.reply = decide.NewReply(into.began, encoded, func(encoded []byte) (map[string]any, error) { return decodeReply(query, encoded) })
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	size := max(len(encoded), minCached)
+	into.large = len(encoded) > smallLookup || errors.Is(err, errNeedsRoom)
+	size := max(into.reply.Bytes, minCached) + len(query.Name) + len(query.Labels) + len(query.Fields)
 	if s.cached += size; s.cached > maxCached {
 		s.cache, s.cached = map[decide.Query]*lookup{query: into}, size
 	}
@@ -135,7 +157,7 @@ func (s *lookupSource) perform(query decide.Query, into *lookup) {
 
 // get returns nil for an object that does not exist. Its errors leave out the server's words, which would repeat a
 // name that may come from an object's contents.
-func (l *lookups) get(ctx context.Context, query decide.Query) ([]byte, error) {
+func (l *lookups) get(ctx context.Context, query decide.Query, hasRoom bool) ([]byte, error) {
 	switch resource := l.cluster.layout.Load().catalog.resources[query.GroupResource()]; {
 	case resource == nil || !slices.Contains(resource.Versions, query.Version):
 		return nil, errors.New(`the cluster does not serve it in that version: take the NAME and APIVERSION from "kubectl api-resources"`)
@@ -157,10 +179,16 @@ func (l *lookups) get(ctx context.Context, query decide.Query) ([]byte, error) {
 		return nil, explainLookup(query, err)
 	}
 	defer func() { _ = body.Close() }()
-	encoded, err := io.ReadAll(io.LimitReader(body, maxLookup+1))
+	most := int64(smallLookup)
+	if hasRoom {
+		most = maxLookup
+	}
+	encoded, err := io.ReadAll(io.LimitReader(body, most+1))
 	switch {
 	case err != nil:
 		return nil, errMayPass
+	case len(encoded) > smallLookup && !hasRoom:
+		return nil, errNeedsRoom
 	case len(encoded) > maxLookup:
 		return nil, fmt.Errorf("the answer is larger than %d MiB: narrow it with a namespace or a selector", maxLookup>>20)
 	default:
@@ -169,11 +197,7 @@ func (l *lookups) get(ctx context.Context, query decide.Query) ([]byte, error) {
 }
 
 func (l *lookups) request(query decide.Query) *rest.Request {
-	request := l.client.Get().AbsPath("/apis", query.Group, query.Version)
-	if query.Group == "" {
-		request.AbsPath("/api", query.Version)
-	}
-	request.NamespaceIfScoped(query.Namespace, query.Namespace != "").Resource(query.Resource)
+	request := requestFor(l.client, query.GroupVersionResource, query.Namespace)
 	accept, form := runtime.ContentTypeJSON, "PartialObjectMetadataList"
 	if query.Name != "" {
 		request, form = request.Name(query.Name).SubResource(query.Subresource), "PartialObjectMetadata"
@@ -209,8 +233,8 @@ func explainLookup(query decide.Query, err error) error {
 func decodeReply(query decide.Query, encoded []byte) (content map[string]any, err error) {
 	if query.Floats {
 		err = json.Unmarshal(encoded, &content)
-	} else if object, decodeErr := runtime.Decode(unstructured.UnstructuredJSONScheme, encoded); decodeErr == nil {
-		content = object.(runtime.Unstructured).UnstructuredContent()
+	} else {
+		err = decodeObject(encoded, &content)
 	}
 	if err != nil || content == nil {
 		return nil, errors.New("the answer is not a Kubernetes object")
@@ -224,4 +248,25 @@ func decodeReply(query decide.Query, encoded []byte) (content map[string]any, er
 		}
 	}
 	return content, nil
+}
+
+// decodeObject gives what the dynamic client would, which decodes a list twice.
+func decodeObject(encoded []byte, into *map[string]any) error {
+	if err := utiljson.Unmarshal(encoded, into); err != nil {
+		return err
+	}
+	list := unstructured.Unstructured{Object: *into}
+	if list.GetKind() == "" {
+		return errors.New("it has no kind")
+	}
+	member, isList := list.Object["items"]
+	if isList && member == nil {
+		list.Object["items"] = []any{}
+	}
+	items, _ := member.([]any)
+	for _, item := range items {
+		content, _ := item.(map[string]any)
+		typeAsItem(&unstructured.Unstructured{Object: content}, metav1.TypeMeta{APIVersion: list.GetAPIVersion(), Kind: list.GetKind()})
+	}
+	return nil
 }

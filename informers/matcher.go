@@ -56,24 +56,6 @@ func (c *Cluster) newMatcher(where area, next *plan, previous *matcher) *matcher
 	return m
 }
 
-// evaluate returns nil for an object that none of the rules concerns. Only a scanner has a source.
-func (c *Cluster) evaluate(resource *decide.Resource, read item, rules []*decide.Rule, source decide.Source) *decide.Record {
-	record := c.config.Guards.Evaluate(&decide.Object{
-		Resource: resource, Meta: read.meta, Body: read.body,
-		Namespace: c.Namespace(read.meta.Namespace).NamespaceMeta(), Now: c.config.Clock.Now(), Source: source,
-	}, rules)
-	if record == nil || !slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.After > 0 }) {
-		return record
-	}
-	var previous *decide.Record
-	for table := range c.layout.Load().tablesOf(record.Key()) {
-		if known := table.record(record.Key()); known != nil && (previous == nil || slices.ContainsFunc(rules, known.MatchedBy)) {
-			previous = known
-		}
-	}
-	return c.following(previous, record, read)
-}
-
 func (m *matcher) admits(record *decide.Record) bool {
 	return record.FromPolicies() && m.cluster.config.Scope.HasNamespaceOf(record.Key())
 }

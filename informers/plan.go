@@ -137,8 +137,10 @@ func (c *Cluster) placeRules(previous, next *layout) {
 	}
 	rules := c.config.Rules(next.policies(), view)
 	next.rules, next.matchers, next.scanners = map[*decide.Rule]*placement{}, map[area]*matcher{}, map[area][]*scanner{}
-	byArea := map[area][]*decide.Rule{}
+	byArea, tenants := map[area][]*decide.Rule{}, map[string]bool{}
+	defer c.share.Keep(tenants)
 	for _, rule := range rules {
+		tenants[rule.Namespace] = true
 		next.rules[rule] = &placement{policies: next.watcherOf(rule.Policy), revoked: new(atomic.Bool)}
 		if before := previous.rules[rule]; before != nil {
 			next.rules[rule].revoked = before.revoked

@@ -95,6 +95,7 @@ func (c *Cluster) Standing(rule *decide.Rule) decide.Standing {
 		return decide.Standing{}
 	}
 	standing := decide.Standing{PoliciesStale: placed.policies.problem(), Complete: true}
+	standing.Throttled = c.share.Throttled(rule.Namespace)
 	if kyverno.HeedsExceptions(rule.Policy.Key().Resource) {
 		standing.PoliciesStale = cmp.Or(standing.PoliciesStale, current.exceptionsStale(), c.coverage().exceptionsUnknown)
 	}

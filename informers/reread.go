@@ -91,13 +91,14 @@ func (m *matcher) reread(ctx context.Context, namespaces []string) error {
 		namespaces = []string{m.watcher.namespace}
 	}
 	slices.Sort(namespaces)
+	done, err := m.cluster.share.Scan(ctx, tenantOf(m.plan.rules))
+	if err != nil {
+		return err
+	}
+	defer done()
 	for _, namespace := range namespaces {
 		where := area{m.watcher.resource, namespace}
-		_, err := m.cluster.source(where, readBodies(m.plan.rules)).list(ctx, m.watcher.selector, func(page []item) {
-			for _, read := range page {
-				m.refresh(read)
-			}
-		})
+		_, err := m.cluster.source(where, readBodies(m.plan.rules)).list(ctx, m.watcher.selector, func(read item) { m.refresh(ctx, read) })
 		if err != nil {
 			return fmt.Errorf("cannot list %s: %w", where, err)
 		}
@@ -107,8 +108,8 @@ func (m *matcher) reread(ctx context.Context, namespaces []string) error {
 
 // refresh replaces a record only with one of the same version, so that the watch alone decides which version is the
 // latest. If the list has a newer one, the watch is about to bring it.
-func (m *matcher) refresh(read item) {
-	record := m.cluster.evaluate(m.watcher.resource, read, m.plan.rules, nil)
+func (m *matcher) refresh(ctx context.Context, read item) {
+	record, _ := m.cluster.evaluate(ctx, m.watcher.resource, read, m.plan.rules, nil) // the list fails too
 	if record == nil {
 		return
 	}

@@ -87,15 +87,18 @@ func (s *scanner) begin() bool {
 }
 
 func (s *scanner) scan(ctx context.Context) error {
+	done, err := s.cluster.share.Scan(ctx, s.rule.Namespace)
+	if err != nil {
+		return err
+	}
+	defer done()
 	began := s.cluster.config.Clock.Now()
 	s.cluster.relistUnwatched(ctx, began)
 	// Within a run any age will do: a lookup that is too old by the time of the DELETE is repeated then.
 	source := s.cluster.lookups.since(ctx, func() time.Time { return began })
 	defer source.release()
-	_, err := s.cluster.sourceOf(s.area, s.rule).list(ctx, s.rule.Selector.String(), func(page []item) {
-		for _, read := range page {
-			s.take(read, source)
-		}
+	_, err = s.cluster.sourceOf(s.area, s.rule).list(ctx, s.rule.Selector.String(), func(read item) {
+		_, _ = s.take(ctx, read, source) // the list fails too
 	})
 	if err != nil {
 		return fmt.Errorf("cannot list %s: %w", s.area, err)
@@ -124,10 +127,12 @@ func (s *scanner) absorbTicksLocked() (renewed []decide.Key) {
 }
 
 // take evaluates an object as part of the latest run, and returns its record or nil.
-func (s *scanner) take(read item, source *lookupSource) (record *decide.Record) {
+func (s *scanner) take(ctx context.Context, read item, source *lookupSource) (record *decide.Record, err error) {
 	key := s.cluster.config.Guards.Record(s.resource, read.meta).Key()
 	if read.meta.DeletionTimestamp == nil && s.cluster.config.Scope.HasNamespaceOf(key) {
-		record = s.cluster.evaluate(s.resource, read, []*decide.Rule{s.rule}, source)
+		if record, err = s.cluster.evaluate(ctx, s.resource, read, []*decide.Rule{s.rule}, source); err != nil {
+			return nil, err
+		}
 	}
 	s.change(func() []decide.Key {
 		if record == nil {
@@ -137,7 +142,7 @@ func (s *scanner) take(read item, source *lookupSource) (record *decide.Record) 
 		nested.Put(s.byNamespace, key.Namespace(), record.Key().Path, record)
 		return []decide.Key{record.Key()}
 	})
-	return record
+	return record, nil
 }
 
 // reread is Cluster.Reread. No watch will bring that version, so it goes into the table.
@@ -147,12 +152,14 @@ func (s *scanner) reread(ctx context.Context, key decide.Key) ([]*decide.Record,
 		return nil, err
 	}
 	source := s.cluster.lookups.since(ctx, func() time.Time { return s.cluster.config.Clock.Now().Add(-freshLookup) })
+	source.forDelete = true
 	defer source.release()
 	defer s.retryAfter(source)
-	if record := s.take(read, source); record != nil {
-		return []*decide.Record{record}, nil
+	record, err := s.take(ctx, read, source)
+	if record == nil {
+		return nil, err
 	}
-	return nil, nil
+	return []*decide.Record{record}, nil
 }
 
 // retryAfter has the run repeated if a lookup met a passing failure, so that a nightly policy does not lose a day to it.

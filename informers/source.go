@@ -3,12 +3,10 @@ package informers
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
-	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
@@ -16,14 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/decide"
-)
-
-// A page is all that is ever in memory of a list's objects.
-const (
-	metadataPage = 2000
-	bodyPage     = 250
 )
 
 // item is an object on its way to becoming a record. body is nil if only its metadata was read.
@@ -31,6 +24,9 @@ type item struct {
 	meta *metav1.ObjectMeta
 	body map[string]any
 	live bool // it came as a change, and not in a list
+	// The rest is for one from a list.
+	decoding  time.Duration // the CPU time that it has taken
+	laterPage bool          // it is the first of a page after the first, and so has cost one more request
 }
 
 // managedFields has them even where asItem has left them out.
@@ -65,6 +61,7 @@ func asItem(object runtime.Object) (item, bool) {
 type source struct {
 	metadata metadata.ResourceInterface
 	bodies   dynamic.ResourceInterface // used instead, if not nil
+	request  func() *rest.Request      // lists the bodies
 	byFields string                    // a field selector, unless there is a name
 	name     string                    // of the only object that lists and watches concern, or empty
 }
@@ -84,7 +81,12 @@ func (s source) fields() string {
 
 func (c *Cluster) source(where area, bodies bool) source {
 	if bodies {
-		return source{bodies: c.dynamic.Resource(where.resource.GroupVersionResource).Namespace(where.namespace)}
+		return source{
+			bodies: c.dynamic.Resource(where.resource.GroupVersionResource).Namespace(where.namespace),
+			request: func() *rest.Request {
+				return requestFor(c.client, where.resource.GroupVersionResource, where.namespace)
+			},
+		}
 	}
 	return source{metadata: c.metadata.Resource(where.resource.GroupVersionResource).Namespace(where.namespace)}
 }
@@ -116,9 +118,9 @@ func (c *Cluster) getsByList(where area) bool {
 func (s source) getByList(ctx context.Context, resource *decide.Resource, name string) (read item, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	_, err = s.only(name).list(ctx, "", func(page []item) {
-		if i := slices.IndexFunc(page, func(each item) bool { return each.meta.Name == name }); i >= 0 {
-			read = page[i]
+	_, err = s.only(name).list(ctx, "", func(each item) {
+		if each.meta.Name == name {
+			read = each
 		}
 	})
 	if err == nil && read.meta == nil {
@@ -152,57 +154,12 @@ func (s source) get(ctx context.Context, name string) (item, error) {
 	return read, nil
 }
 
-// list hands over the objects page by page, and returns the version at which it began.
-func (s source) list(ctx context.Context, selector string, take func([]item)) (version string, err error) {
-	// No resourceVersion: that makes the list current, and makes the server honour the limit.
-	for options := (metav1.ListOptions{LabelSelector: selector, FieldSelector: s.fields()}); ; {
-		page, err := s.page(ctx, options)
-		// A list that outlasts its token is offered another, with which the remaining pages are newer.
-		if failure, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && version != "" &&
-			failure.ErrStatus.Continue != "" && failure.ErrStatus.Continue != options.Continue {
-			options.Continue = failure.ErrStatus.Continue
-			continue
-		} else if err != nil {
-			return "", err
-		}
-		version = cmp.Or(version, page.GetResourceVersion())
-		var items []item
-		if err := meta.EachListItem(page, func(object runtime.Object) error {
-			read, _ := asItem(object)
-			items = append(items, read)
-			return nil
-		}); err != nil {
-			return "", err
-		}
-		take(items)
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			return version, nil
-		}
-	}
-}
-
 // listByGet is list for the one object, with the right to get it.
-func (s source) listByGet(ctx context.Context, _ string, take func([]item)) (version string, err error) {
+func (s source) listByGet(ctx context.Context, _ string, take func(item)) (version string, err error) {
 	read, err := s.get(ctx, s.name)
 	if err != nil {
 		return "", err
 	}
-	take([]item{read})
+	take(read)
 	return read.meta.ResourceVersion, nil
-}
-
-type page interface {
-	runtime.Object
-	metav1.ListInterface
-}
-
-func (s source) page(ctx context.Context, options metav1.ListOptions) (page, error) {
-	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
-	defer cancel()
-	if s.bodies != nil {
-		options.Limit = bodyPage
-		return s.bodies.List(ctx, options)
-	}
-	options.Limit = metadataPage
-	return s.metadata.List(ctx, options)
 }

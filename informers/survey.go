@@ -128,12 +128,10 @@ func (s *Survey) list(ctx context.Context, from source, resource *decide.Resourc
 	if resource.IsNamespaces() && s.config.Namespace != "" {
 		read = from.only(s.config.Namespace).listByGet
 	}
-	_, err = read(ctx, selector, func(page []item) {
+	_, err = read(ctx, selector, func(each item) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		for _, each := range page {
-			take(each)
-		}
+		take(each)
 	})
 	return err
 }

@@ -52,7 +52,7 @@ func (s *Survey) Each(ctx context.Context, rule *decide.Rule, at time.Time, visi
 			where.namespace = name
 		}
 		s.note(where.resource, s.list(ctx, s.cluster.sourceOf(where, rule), where.resource, rule.Selector.String(), func(read item) {
-			visit(s.object(where.resource, read, at, source))
+			visit(s.object(ctx, where.resource, read, at, source))
 		}))
 	}
 }
@@ -63,13 +63,16 @@ func (s *Survey) One(ctx context.Context, key decide.Key, rule *decide.Rule, at 
 	defer source.release()
 	read, err := s.cluster.sourceOf(area{key.Resource, key.Namespace()}, cmp.Or(rule, &decide.Rule{})).get(ctx, key.Name())
 	if err == nil {
-		visit(s.object(key.Resource, read, at, source))
+		visit(s.object(ctx, key.Resource, read, at, source))
 	}
 	return err
 }
 
-func (s *Survey) object(resource *decide.Resource, read item, at time.Time, source decide.Source) *decide.Object {
-	return &decide.Object{Resource: resource, Meta: read.meta, Body: read.body, Namespace: s.Namespace(read.meta.Namespace).NamespaceMeta(), Now: at, Source: source}
+func (s *Survey) object(ctx context.Context, resource *decide.Resource, read item, at time.Time, source decide.Source) *decide.Object {
+	return &decide.Object{
+		Resource: resource, Meta: read.meta, Body: read.body, Namespace: s.Namespace(read.meta.Namespace).NamespaceMeta(), Now: at,
+		Source: source, Checkpoint: func(int) error { return ctx.Err() },
+	}
 }
 
 // Namespace implements decide.Lookup.

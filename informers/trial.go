@@ -11,11 +11,10 @@ import (
 // It keeps nothing, and makes no lookups.
 func (c *Cluster) EachMatch(ctx context.Context, rule *decide.Rule, visit func(*decide.Record)) error {
 	for _, where := range c.config.Scope.areasOf(rule) {
-		_, err := c.sourceOf(where, rule).list(ctx, rule.Selector.String(), func(page []item) {
-			for i := 0; i < len(page) && ctx.Err() == nil; i++ {
-				if record := c.evaluate(where.resource, page[i], []*decide.Rule{rule}, nil); record != nil && c.config.Scope.HasNamespaceOf(record.Key()) {
-					visit(record)
-				}
+		_, err := c.sourceOf(where, rule).list(ctx, rule.Selector.String(), func(read item) {
+			record, _ := c.evaluate(ctx, where.resource, read, []*decide.Rule{rule}, nil) // the list fails too
+			if record != nil && c.config.Scope.HasNamespaceOf(record.Key()) {
+				visit(record)
 			}
 		})
 		if err := cmp.Or(err, ctx.Err()); err != nil {

@@ -28,12 +28,9 @@ func (c *Cluster) Contents(ctx context.Context, namespace string, wanted func(*d
 		if !resource.Namespaced || !wanted(resource) || !c.granted(area{resource, namespace}).has(verbList) {
 			continue
 		}
-		_, err := c.source(area{resource, namespace}, true).list(ctx, "", func(page []item) {
-			for _, read := range page {
-				if err := take(read.body); err != nil {
-					stop(err)
-					return
-				}
+		_, err := c.source(area{resource, namespace}, true).list(ctx, "", func(read item) {
+			if err := take(read.body); err != nil {
+				stop(err)
 			}
 		})
 		if ctx.Err() != nil {
@@ -55,10 +52,8 @@ func (c *Cluster) Inventory(ctx context.Context, namespace string, wanted func(*
 		case !c.granted(area{resource, namespace}).has(verbList):
 			unlistable = append(unlistable, resource)
 		case wanted(resource):
-			if _, err := c.source(area{resource, namespace}, false).list(ctx, "", func(page []item) {
-				for _, read := range page {
-					names = append(names, read.meta.Name)
-				}
+			if _, err := c.source(area{resource, namespace}, false).list(ctx, "", func(read item) {
+				names = append(names, read.meta.Name)
 			}); err != nil {
 				return nil, nil, fmt.Errorf("cannot list %s: %v", area{resource, namespace}, err) //nolint:errorlint // as in Contents
 			}
