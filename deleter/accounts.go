@@ -36,14 +36,15 @@ type account struct {
 	admitting sync.Mutex // serialises the breaker's checks; taken before mu, and never held over a request
 	writing   sync.Mutex // keeps status writes in the order of their contents; taken before mu
 
-	mu      sync.Mutex
-	policy  Policy
-	status  v1alpha1.PolicyStatus // as it is to be written
-	written v1alpha1.PolicyStatus
-	problem string    // why its objects or the policy itself cannot be followed
-	tick    time.Time // the latest, while it is not yet in status
-	pace    pace
-	breaker breaker
+	mu        sync.Mutex
+	policy    Policy
+	status    v1alpha1.PolicyStatus // as it is to be written
+	written   v1alpha1.PolicyStatus
+	problem   string // why its objects or the policy itself cannot be followed
+	throttled bool
+	tick      time.Time // the latest, while it is not yet in status
+	pace      pace
+	breaker   breaker
 }
 
 // accounts holds an account for each policy.

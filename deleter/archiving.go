@@ -119,3 +119,19 @@ func (d *Deleter) expireEntries(ctx context.Context) {
 		}
 	}
 }
+
+// removeAbandoned clears up after the processes before this one. It looks again for what was too new to tell.
+func (d *Deleter) removeAbandoned(ctx context.Context) {
+	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); pause = namespaceTimeout {
+		removed, left, err := d.config.Archiving.RemoveAbandoned(ctx, d.config.Clock.Now().Add(-namespaceTimeout))
+		if removed > 0 {
+			d.config.Log.Info("removed abandoned temporary files from the archive", slog.Int("files", removed))
+		}
+		if err != nil && ctx.Err() == nil {
+			d.config.Log.Warn("cannot remove abandoned temporary files from the archive", slog.String("error", err.Error()))
+		}
+		if !left {
+			return
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/report"
 )
 
 // outcome is what an audit line says became of a due object.
@@ -23,8 +24,11 @@ const (
 	outcomeStuck   outcome = "stuck"
 )
 
-// report is an audit line that is written only once for an object.
-type report struct {
+// maxAuditBacklog is the bytes of unwritten lines past which the workers wait.
+const maxAuditBacklog = 256 << 10
+
+// auditLine stands for one that is written only once for an object.
+type auditLine struct {
 	outcome outcome
 	reason  decide.Reason
 	rule    string
@@ -48,11 +52,22 @@ func (d *Deleter) record(outcome outcome, verdict decide.Verdict, now time.Time)
 		attributes = append(attributes, slog.String("detail", verdict.Detail))
 	}
 	d.audit.LogAttrs(context.Background(), slog.LevelInfo, "audit", attributes...)
+	if outcome == outcomeDeleted || outcome == outcomeFailed {
+		d.lastDeletion.Store(d.config.Audit.State().Queued)
+	}
+}
+
+// awaitAudit waits until the audit trail has the deletions so far, so that no more than those under way can be missing
+// from it. It reports false if the trail cannot be written.
+func (d *Deleter) awaitAudit(ctx context.Context) bool {
+	last := d.lastDeletion.Load()
+	state, ok := d.config.Audit.Await(ctx, func(state report.State) bool { return state.Written >= last || state.Err != nil })
+	return ok && state.Err == nil
 }
 
 // recordOnce writes the line unless the object has had one with this outcome, reason and rule. It reports whether it wrote.
 func (d *Deleter) recordOnce(outcome outcome, verdict decide.Verdict) (first bool) {
-	line := report{outcome, verdict.Reason, verdict.Rule.Name}
+	line := auditLine{outcome, verdict.Reason, verdict.Rule.Name}
 	d.ledger.update(verdict.Record, func(history *history) {
 		if first = !slices.Contains(history.reported, line); first {
 			history.reported = append(history.reported, line)

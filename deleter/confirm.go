@@ -3,9 +3,14 @@ package deleter
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/kube-lapse/lapse/decide"
 )
+
+// promptReread is how long reading an object again may take before its surroundings must be read again too. A policy
+// can wait long for its turn.
+const promptReread = 100 * time.Millisecond
 
 // version says which version of an object is to be confirmed.
 type version uint8
@@ -20,7 +25,11 @@ const (
 // to go, under the rule whose limits were applied. If not, it has seen to the key's next step.
 func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which version) (decide.Verdict, bool) {
 	key, reader := earlier.Record.Key(), d.config.Reader
-	// This comes first: an object that changes all the time goes only if GET, verdict and DELETE come back to back.
+	if !d.awaitAudit(ctx) {
+		d.retryLater(earlier.Record, 0, false)
+		return earlier, false
+	}
+	// This comes before the verdict: an object that changes all the time goes only if GET, verdict and DELETE come back to back.
 	reader.RereadSurroundings(ctx, earlier.Record)
 	records := []*decide.Record{earlier.Record}
 	if which == latestSeen {
@@ -29,7 +38,11 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 	verdict := d.config.Judge.Judge(records, d.config.Clock.Now())
 	var err error
 	if verdict.Deletes() && (which == fetchedVersion || d.outdated(verdict)) {
+		began := d.config.Clock.Now()
 		if records, err = reader.Reread(ctx, verdict.Record); err == nil {
+			if d.config.Clock.Since(began) > promptReread {
+				reader.RereadSurroundings(ctx, earlier.Record)
+			}
 			verdict = d.config.Judge.Judge(records, d.config.Clock.Now())
 		}
 	}

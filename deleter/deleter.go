@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"log/slog"
 	"sync"
@@ -15,11 +14,13 @@ import (
 
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter/home"
 	"github.com/kube-lapse/lapse/deleter/notify"
+	"github.com/kube-lapse/lapse/deleter/report"
 	"github.com/kube-lapse/lapse/metrics"
 )
 
@@ -93,24 +94,28 @@ type Config struct {
 	Clock     clock.Clock
 	Metrics   *metrics.Metrics
 	Log       *slog.Logger
-	Audit     io.Writer
+	// Audit must be able to write, or nothing is deleted.
+	Audit *report.Spool
 }
 
 // Deleter is safe for concurrent use.
 type Deleter struct {
-	config   Config
-	intake   *intake
-	client   *client
-	throttle *throttle
-	lanes    *lanes
-	ledger   *ledger
-	audit    *slog.Logger
-	events   *events
-	accounts *accounts
-	loops    *loops
-	warned   *warned
-	lease    context.Context // that of Run
+	config    Config
+	intake    *intake
+	client    *client
+	throttle  *throttle
+	lanes     *lanes
+	sidelines *sidelines
+	ledger    *ledger
+	audit     *slog.Logger
+	events    *events
+	accounts  *accounts
+	loops     *loops
+	warned    *warned
+	lease     context.Context // that of Run
 
+	// lastDeletion is the number of the audit trail's lines up to that of the last DELETE.
+	lastDeletion atomic.Int64
 	// statusRefused is set once a refusal to write status has been logged.
 	statusRefused atomic.Bool
 }
@@ -126,17 +131,18 @@ func New(config Config) (*Deleter, error) {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	return &Deleter{
-		config:   config,
-		intake:   newIntake(),
-		client:   deleteClient,
-		throttle: newThrottle(config),
-		lanes:    newLanes(config),
-		ledger:   newLedger(config.Metrics),
-		audit:    newAuditLog(config.Audit),
-		accounts: newAccounts(),
-		events:   newEvents(config, coreClient),
-		loops:    newLoops(config.LoopRounds),
-		warned:   &warned{deadlines: map[decide.Key]int64{}},
+		config:    config,
+		intake:    newIntake(),
+		client:    deleteClient,
+		throttle:  newThrottle(config),
+		lanes:     newLanes(config),
+		sidelines: newSidelines(),
+		ledger:    newLedger(config.Metrics),
+		audit:     newAuditLog(config.Audit),
+		accounts:  newAccounts(),
+		events:    newEvents(config, coreClient),
+		loops:     newLoops(config.LoopRounds),
+		warned:    &warned{deadlines: map[decide.Key]int64{}},
 	}, nil
 }
 
@@ -154,6 +160,7 @@ func (d *Deleter) Run(ctx, lease context.Context) {
 		workers.Go(func() { d.config.Home.Run(ctx, requests) })
 	}
 	workers.Go(func() { d.expireEntries(ctx) })
+	workers.Go(func() { d.removeAbandoned(ctx) })
 	workers.Go(func() { d.reportPolicies(ctx) })
 	for range d.config.Workers {
 		workers.Go(func() { d.work(ctx, requests) })
@@ -162,6 +169,7 @@ func (d *Deleter) Run(ctx, lease context.Context) {
 	d.intake.queue().ShutDown()
 	defer time.AfterFunc(drainTimeout, abandon).Stop()
 	workers.Wait()
+	d.sidelines.runners.Wait()
 	d.intake.reopen()
 	d.flushPolicies(requests)
 	// What this process held and reported is the next leader's business.
@@ -175,7 +183,6 @@ func (d *Deleter) Run(ctx, lease context.Context) {
 	}
 }
 
-// work takes no new step once ctx has ended. A DELETE that is already sent runs on under requests.
 func (d *Deleter) work(ctx, requests context.Context) {
 	for queue := d.intake.queue(); ; {
 		key, closed := queue.Get()
@@ -184,15 +191,27 @@ func (d *Deleter) work(ctx, requests context.Context) {
 		}
 		d.config.Metrics.QueueDepth.Set(float64(queue.Len()))
 		d.intake.free()
-		if ctx.Err() == nil {
-			d.process(ctx, requests, key)
-		}
-		if ctx.Err() != nil || d.lease.Err() != nil {
-			d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
-		}
-		d.intake.done(key)
-		queue.Done(key)
+		d.carry(task{ctx: ctx, requests: requests, key: key, late: d.intake.isLate(key)}, queue)
 	}
+}
+
+// carry processes a key, or hands it to a sideline. Until either is done, the queue gives the key to no other worker.
+func (d *Deleter) carry(t task, queue workqueue.TypedInterface[decide.Key]) {
+	var detour sideline
+	if t.ctx.Err() == nil {
+		// A reader that is slow, and has not failed, slows the work that would pile up more lines.
+		d.config.Audit.Await(t.ctx, func(state report.State) bool { return state.Backlog < maxAuditBacklog })
+		detour = d.process(t)
+	}
+	if d.intake.done(t.key); detour != (sideline{}) {
+		t.aside = true
+		d.sidelines.add(detour, func() { d.carry(t, queue) })
+		return
+	}
+	if t.ctx.Err() != nil || d.lease.Err() != nil {
+		d.config.Scheduler.NoLaterThan(t.key, d.config.Clock.Now())
+	}
+	queue.Done(t.key)
 }
 
 // Forget drops what is remembered of an object that is gone or no longer due.

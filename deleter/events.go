@@ -96,7 +96,7 @@ func (e *events) write(ctx context.Context, event event) error {
 		},
 		Type:                corev1.EventTypeWarning,
 		Reason:              string(event.Reason),
-		Message:             event.Message,
+		Message:             decide.Printable(event.Message),
 		Source:              corev1.EventSource{Component: component},
 		ReportingController: component,
 		FirstTimestamp:      now,

@@ -16,12 +16,13 @@ import (
 type history struct {
 	uid           types.UID
 	heldFor       decide.Reason // empty unless the object is kept
-	reported      []report
+	reported      []auditLine
 	backoff       time.Duration
 	retryAt       time.Time
 	turn          time.Time // its place in the rate of the rule turnUnder
 	turnUnder     *decide.Rule
 	sent, deleted bool
+	contended     bool // a conflict has ended the last attempt, so the next starts by fetching the object
 	stuck         bool
 }
 
@@ -61,12 +62,17 @@ func (l *ledger) hold(record *decide.Record, reason decide.Reason) history {
 	return l.update(record, func(history *history) { l.holdLocked(record.Key(), history, reason) })
 }
 
-func (l *ledger) wasSent(record *decide.Record) bool {
+// historyOf returns a copy, and the zero history for an object that has none.
+func (l *ledger) historyOf(record *decide.Record) history {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	history := l.histories[record.Key()]
-	return history != nil && history.uid == record.UID() && history.sent
+	if known := l.histories[record.Key()]; known != nil && known.uid == record.UID() {
+		return *known
+	}
+	return history{}
 }
+
+func (l *ledger) wasSent(record *decide.Record) bool { return l.historyOf(record).sent }
 
 func (l *ledger) markStuck(record *decide.Record) {
 	l.update(record, func(history *history) {

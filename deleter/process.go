@@ -12,9 +12,19 @@ import (
 // maxConflicts is how often in a row a worker answers a 409 with GET, verdict and DELETE.
 const maxConflicts = 8
 
-// process takes one due key as far as it can go. Every path ends in a deletion, a hold, a new time in the heap, or the
-// knowledge that the object is no longer tracked.
-func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
+// task is one due key in the hands of a worker, or of a sideline.
+type task struct {
+	// No new step is taken once ctx has ended. A DELETE that is already sent runs on under requests.
+	ctx, requests context.Context
+	key           decide.Key
+	late          bool // it is one of the backlog
+	aside         bool // it holds no worker, and so may take long
+}
+
+// process takes one due key as far as it can go. Every path ends in a deletion, a hold, a new time in the heap, the
+// knowledge that the object is no longer tracked, or the sideline that it returns.
+func (d *Deleter) process(t task) (detour sideline) {
+	ctx, key := t.ctx, t.key
 	defer func() {
 		// The object may have been dropped, and forgotten, before this worker wrote to the ledger.
 		if len(d.config.Reader.Records(key)) == 0 {
@@ -33,12 +43,21 @@ func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
 	if !verdict.Deletes() {
 		d.keep(verdict)
 		d.forewarn(ctx, key)
-		return
+		return sideline{}
 	}
-	if !d.ledger.wasSent(verdict.Record) && d.backsOff(verdict) {
-		return
+	known := d.ledger.historyOf(verdict.Record)
+	if detour = d.sidelineOf(verdict, known); detour != (sideline{}) && !t.aside {
+		return detour
 	}
-	history := d.ledger.attempt(verdict.Record)
+	if known.sent || !d.backsOff(verdict) {
+		d.pursue(t, verdict)
+	}
+	return sideline{}
+}
+
+// pursue holds a verdict that deletes against the limits, and makes an attempt if they allow one now.
+func (d *Deleter) pursue(t task, verdict decide.Verdict) {
+	key, history := t.key, d.ledger.attempt(verdict.Record)
 	if history.deleted {
 		return
 	}
@@ -47,9 +66,9 @@ func (d *Deleter) process(ctx, requests context.Context, key decide.Key) {
 	} else if turn := d.awaitTurn(verdict, history); !turn.IsZero() {
 		d.putOff(verdict, turn)
 	} else if verdict.Rule.Limits.MaxDeletes == 0 || history.sent {
-		d.attempt(ctx, requests, verdict)
-	} else if admitted, retryAt := d.admit(ctx, verdict); admitted {
-		d.settle(verdict, d.attempt(ctx, requests, verdict))
+		d.attempt(t, verdict)
+	} else if admitted, retryAt := d.admit(t.ctx, verdict); admitted {
+		d.settle(verdict, d.attempt(t, verdict))
 	} else {
 		d.putOff(verdict, retryAt)
 	}
@@ -64,20 +83,29 @@ func (d *Deleter) putOff(verdict decide.Verdict, until time.Time) {
 }
 
 // attempt takes a token, confirms the verdict and deletes the object. It reports whether it sent a DELETE.
-func (d *Deleter) attempt(ctx, requests context.Context, first decide.Verdict) (sent bool) {
-	key := first.Record.Key()
-	if !d.throttle.wait(ctx, d.intake.isLate(key)) {
+func (d *Deleter) attempt(t task, first decide.Verdict) (sent bool) {
+	ctx, key := t.ctx, t.key
+	if !d.throttle.wait(ctx, t.late) {
 		return false
 	}
 	d.intake.done(key)
-	if !d.lanes.enter(ctx, key.Resource) {
+	// The wait for a token can be long, so the work starts from the latest version.
+	which := latestSeen
+	switch {
+	case t.aside:
+		d.ledger.update(first.Record, func(history *history) {
+			if history.contended {
+				which, history.contended = fetchedVersion, false
+			}
+		})
+	case !d.lanes.enter(ctx, key.Resource):
 		d.config.Scheduler.NoLaterThan(key, d.lanes.opensAt(key.Resource))
 		return false
+	default:
+		defer d.lanes.leave(key.Resource)
 	}
-	defer d.lanes.leave(key.Resource)
-	// The wait for a token can be long, so the work starts from the latest version.
-	verdict, ok := d.confirm(ctx, first, latestSeen)
-	return ok && d.delete(ctx, requests, verdict)
+	verdict, ok := d.confirm(ctx, first, which)
+	return ok && d.delete(t, verdict)
 }
 
 func (d *Deleter) judge(key decide.Key) decide.Verdict {
@@ -85,7 +113,8 @@ func (d *Deleter) judge(key decide.Key) decide.Verdict {
 }
 
 // delete takes a confirmed verdict, and reports whether it sent a DELETE.
-func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) (sent bool) {
+func (d *Deleter) delete(t task, verdict decide.Verdict) (sent bool) {
+	ctx := t.ctx
 	var err error
 	var ok bool
 	for tries := 1; ; tries++ {
@@ -97,7 +126,12 @@ func (d *Deleter) delete(ctx, requests context.Context, verdict decide.Verdict) 
 			}
 		}
 		if err == nil {
-			sent, err = true, d.send(requests, verdict)
+			sent, err = true, d.send(t.requests, verdict)
+		}
+		if apierrors.IsConflict(err) && verdict.Record.FromPolicies() && !t.aside {
+			d.ledger.update(verdict.Record, func(history *history) { history.contended = true })
+			d.config.Scheduler.NoLaterThan(t.key, d.config.Clock.Now())
+			return sent
 		}
 		if !apierrors.IsConflict(err) || tries == maxConflicts || !d.throttle.wait(ctx, false) {
 			break

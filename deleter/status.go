@@ -32,6 +32,8 @@ const (
 	statusTimeout = 5 * time.Second
 	maxMessage    = 2048
 	reasonActive  = "Active"
+	// A throttled policy is ready: it runs, though late.
+	reasonThrottled = "Throttled"
 )
 
 // reportPolicies brings the policies' status and metrics up to date whenever something may have changed them.
@@ -106,14 +108,16 @@ func (d *Deleter) review(a *account, began time.Time, standings map[*decide.Rule
 	a.with(func() {
 		rule := a.policy.Rule
 		standing := standings[rule]
-		if rule != nil && !standing.Complete && standing.Problem == "" {
+		if a.throttled = standing.Throttled; rule != nil && !standing.Complete && standing.Problem == "" && !a.throttled {
 			return // the read that is under way ends in another pass
 		}
 		counted := cmp.Or(tallies[rule], &tally{})
 		if standing.Complete && !a.tick.IsZero() && a.tick.Before(began) {
 			a.endRun(counted.unfinished || standing.PoliciesStale != "")
 		}
-		counted.fill(&a.status)
+		if rule == nil || standing.Complete || standing.Problem != "" { // the counts of half a read would flap
+			counted.fill(&a.status)
+		}
 		a.problem = cmp.Or(standing.PoliciesStale, standing.Problem)
 		ready := a.setReady(d.config.Clock.Now(), halt)
 		counted.export(d.config.Metrics, a.policy, reasons[a.policy.Name], ready)
@@ -150,6 +154,12 @@ func (a *account) setReady(now time.Time, halt decide.Veto) metav1.Condition {
 		ready.Reason, ready.Message = string(decide.Unknown), a.problem
 	case rule.Kyverno && a.status.EvaluationError != "": // their status has no other place for it
 		ready.Reason, ready.Message = string(decide.EvaluationError), a.status.EvaluationError
+	case a.throttled:
+		ready.Status, ready.Reason = metav1.ConditionTrue, reasonThrottled
+		ready.Message = "it is held back, and its deletions may be late, as the policies of its namespace take more than their share of the CPU"
+		if rule.Namespace == "" {
+			ready.Message = strings.Replace(ready.Message, "policies of its namespace", "cluster policies", 1)
+		}
 	case rule.DryRun:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, string(decide.DryRun), "it reports what it would delete, and deletes nothing"
 	case rule.Scans && rule.Kyverno:

@@ -26,6 +26,11 @@ const (
 	// Version is that of the format. Every later release must read it.
 	Version = "archive.lapse.dev/v1"
 	kind    = "Deletion"
+
+	// partSize is the least that S3 takes as one part of an upload.
+	partSize = 5 << 20
+	// maxIndentation is the levels, over all its lines, past which an object is written on one line.
+	maxIndentation = 2 << 20
 )
 
 // ErrGone is that of an entry which has expired since it was found.
@@ -106,10 +111,16 @@ func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add fu
 	deletion.APIVersion, deletion.Kind = Version, kind
 	var file *os.File
 	key := keyOf(deletion)
-	writer, err := a.bucket.NewWriter(ctx, key, &blob.WriterOptions{ContentType: "application/json", BeforeWrite: func(as func(any) bool) error {
-		as(&file)
-		return nil
-	}})
+	if deletion.NotArchived != nil { // a Namespace's, which can be large; a folder of others can have many files
+		a.removeAttempts(key)
+	}
+	writer, err := a.bucket.NewWriter(ctx, key, &blob.WriterOptions{
+		ContentType: "application/json", BufferSize: partSize, MaxConcurrency: 1,
+		BeforeWrite: func(as func(any) bool) error {
+			as(&file)
+			return nil
+		},
+	})
 	if err != nil {
 		return err
 	}
@@ -117,7 +128,12 @@ func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add fu
 	documents.SetIndent("", "  ")
 	documents.SetEscapeHTML(false)
 	if err = documents.Encode(deletion); err == nil {
-		err = fill(func(object map[string]any) error { return documents.Encode(object) })
+		err = fill(func(object map[string]any) error {
+			if documents.SetIndent("", "  "); indentation(object, 1) > maxIndentation {
+				documents.SetIndent("", "")
+			}
+			return documents.Encode(object)
+		})
 	}
 	if err == nil && file != nil {
 		err = file.Sync()
@@ -129,6 +145,21 @@ func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add fu
 		return err
 	}
 	return a.syncFolders(file.Name())
+}
+
+func indentation(content any, depth int) int {
+	levels := depth
+	switch content := content.(type) {
+	case []any:
+		for _, item := range content {
+			levels += indentation(item, depth+1)
+		}
+	case map[string]any:
+		for _, member := range content {
+			levels += indentation(member, depth+1)
+		}
+	}
+	return levels
 }
 
 // syncFolders makes a file's name outlast a crash of the machine.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/metadata"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
+	"github.com/kube-lapse/lapse/decide"
 )
 
 const completionTimeout = 3 * time.Second
@@ -74,7 +75,7 @@ func (k *kube) names(ctx context.Context, kind string) (names []string) {
 	if client, err := metadata.NewForConfig(config); err == nil {
 		if list, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 5000}); err == nil {
 			for _, item := range list.Items {
-				names = append(names, printable(item.Name))
+				names = append(names, decide.Printable(item.Name))
 			}
 		}
 	}

@@ -171,7 +171,7 @@ func (e *editor) write(t target, change edit, outcome string) error {
 	if e.kube.allNamespaces && t.info.Namespaced() {
 		outcome = "in " + t.info.Namespace + " " + outcome
 	}
-	_, err = fmt.Fprintln(e.OutOrStdout(), printable(t.String()+" "+outcome))
+	_, err = fmt.Fprintln(e.OutOrStdout(), decide.Printable(t.String()+" "+outcome))
 	return err
 }
 

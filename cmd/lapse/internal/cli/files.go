@@ -35,7 +35,7 @@ func readDrafts(command *cobra.Command, paths []string, namespace string, now ti
 // reportFindings prints them on standard error, and takes them out.
 func reportFindings(command *cobra.Command, files *offline.Files) error {
 	for _, finding := range files.Findings {
-		command.PrintErrln(printable(finding.String()))
+		command.PrintErrln(decide.Printable(finding.String()))
 	}
 	count := files.Counted(offline.Error)
 	if files.Findings = nil; count > 0 {

@@ -8,13 +8,14 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kube-lapse/lapse/decide"
 )
 
 // format is the value of -o.
@@ -104,7 +105,7 @@ func newPage(to io.Writer) page {
 // row lines its cells up with those of the rows next to it.
 func (p page) row(cells ...string) {
 	for i, cell := range cells {
-		cells[i] = printable(cell)
+		cells[i] = decide.Printable(cell)
 	}
 	_, _ = io.WriteString(p.table, strings.Join(cells, "\t")+"\n")
 }
@@ -127,26 +128,11 @@ func (p page) flush() error {
 	return p.out.Flush()
 }
 
-func printable(text string) string {
-	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return text
-	}
-	var escaped strings.Builder
-	for _, r := range text {
-		if quoted := strconv.QuoteRune(r); strconv.IsPrint(r) {
-			escaped.WriteRune(r)
-		} else {
-			escaped.WriteString(quoted[1 : len(quoted)-1])
-		}
-	}
-	return escaped.String()
-}
-
 // printNotes writes to standard error, and each note once.
 func printNotes(command *cobra.Command, notes []string) {
 	for i, note := range notes {
 		if slices.Index(notes, note) == i {
-			command.PrintErrln("Note:", printable(note))
+			command.PrintErrln("Note:", decide.Printable(note))
 		}
 	}
 }

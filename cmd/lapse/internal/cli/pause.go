@@ -145,6 +145,6 @@ func (c *stopCommand) patch(ctx context.Context, name, format string, values ...
 }
 
 func (c *stopCommand) say(text string) error {
-	_, err := fmt.Fprintln(c.OutOrStdout(), printable(text))
+	_, err := fmt.Fprintln(c.OutOrStdout(), decide.Printable(text))
 	return err
 }

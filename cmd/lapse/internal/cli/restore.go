@@ -207,7 +207,7 @@ func (c *restoreCommand) restore(entries []restore.Entry) error {
 			if c.kube.allNamespaces && result.Namespace != "" {
 				line += " in " + result.Namespace
 			}
-			_, _ = fmt.Fprintln(c.OutOrStdout(), printable(strings.TrimSuffix(line+": "+result.Detail, ": "))) // the work goes on without a reader
+			_, _ = fmt.Fprintln(c.OutOrStdout(), decide.Printable(strings.TrimSuffix(line+": "+result.Detail, ": "))) // the work goes on without a reader
 		}
 	}}, entries)
 	if !c.format.forPeople() {

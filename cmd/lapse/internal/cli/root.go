@@ -11,6 +11,8 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
+
+	"github.com/kube-lapse/lapse/decide"
 )
 
 // Main runs the command of the arguments, which begin with the program's name, and returns the exit code.
@@ -39,7 +41,7 @@ func Main(ctx context.Context, args []string) int {
 	}
 	if err := root.ExecuteContext(ctx); err != nil {
 		for line := range strings.Lines("lapse: " + err.Error()) {
-			fmt.Fprintln(os.Stderr, printable(strings.TrimSuffix(line, "\n")))
+			fmt.Fprintln(os.Stderr, decide.Printable(strings.TrimSuffix(line, "\n")))
 		}
 		return 1
 	}

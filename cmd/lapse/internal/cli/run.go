@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +41,10 @@ func run(command *cobra.Command, flags *runFlags) error {
 	if err != nil {
 		return err
 	}
-	if config.Log, err = newLogger(flags.logFormat); err != nil {
+	signal.Ignore(syscall.SIGPIPE) // a pipe that is closed is then an output that fails, like any other
+	log := newLogOutput()
+	defer log.Close(engine.FlushTimeout)
+	if config.Log, err = newLogger(flags.logFormat, log); err != nil {
 		return err
 	}
 	if config.REST, err = flags.load(); err != nil {

@@ -21,9 +21,17 @@ import (
 	"github.com/kube-lapse/lapse/deleter"
 	"github.com/kube-lapse/lapse/deleter/home"
 	"github.com/kube-lapse/lapse/deleter/notify"
+	"github.com/kube-lapse/lapse/deleter/report"
 	"github.com/kube-lapse/lapse/informers"
 	"github.com/kube-lapse/lapse/metrics"
 	"github.com/kube-lapse/lapse/scheduler"
+)
+
+const (
+	// stopTimeout is how long a stop waits for its parts: for the requests under way, and then to give up the Lease.
+	stopTimeout = 7 * time.Second
+	// FlushTimeout is how long the last lines of the audit trail, or of the log, may then take.
+	FlushTimeout = time.Second
 )
 
 // Config holds the controller's settings.
@@ -72,6 +80,7 @@ type Engine struct {
 	clock     clock.Clock
 	registry  *prometheus.Registry
 	metrics   *metrics.Metrics
+	audit     *report.Spool
 	terms     terms
 	candidate *election.Candidate // nil without an election
 	decider   *decide.Decider
@@ -94,6 +103,7 @@ func New(config Config) (*Engine, error) {
 		clock:    realClock,
 		registry: registry,
 		metrics:  measures,
+		audit:    newAuditTrail(config),
 	}
 	e.scheduler = scheduler.New(scheduler.Config{Clock: realClock, Metrics: measures, RuleOf: e.ruleOf})
 	e.policies = newPolicySet(e)
@@ -133,7 +143,7 @@ func New(config Config) (*Engine, error) {
 		Home: e.home, Term: e.terms.current.Load,
 		WarnBefore: config.WarnBefore, Archiving: config.Archiving, Notifier: e.notifier,
 		Reader: e.cluster, Judge: e.decider, Scheduler: e.scheduler,
-		Clock: realClock, Metrics: measures, Log: config.Log, Audit: config.Audit,
+		Clock: realClock, Metrics: measures, Log: config.Log, Audit: e.audit,
 	})
 	if err != nil {
 		return nil, err
@@ -176,7 +186,16 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	<-ctx.Done()
 	e.config.Log.Info("stopping")
-	return group.Wait()
+	defer e.audit.Close(FlushTimeout)
+	ended := make(chan error, 1)
+	go func() { ended <- group.Wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-e.clock.After(stopTimeout):
+		e.config.Log.Warn("ending with work that has not stopped", slog.Duration("after", stopTimeout))
+		return nil
+	}
 }
 
 func (e *Engine) ruleOf(key decide.Key) *decide.Rule {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/decide/kyverno"
 	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/deleter"
 	"github.com/kube-lapse/lapse/informers"
@@ -22,7 +21,9 @@ const awaitingTerm decide.Reason = "AwaitingTerm"
 // policySet is the current set of policies and their rules. It also runs their ticks.
 type policySet struct {
 	*Engine
-	known map[types.UID]*knownPolicy // belongs to update
+	// These belong to update.
+	known        map[types.UID]*knownPolicy
+	compilations map[types.UID]*compilation
 	// ticks is the resource of the keys under which ticks wait in the heap. Their path is the rule's name.
 	ticks *decide.Resource
 
@@ -33,22 +34,25 @@ type policySet struct {
 // knownPolicy is one generation of a policy. It is compiled once, and held against the cluster at every refresh.
 type knownPolicy struct {
 	deleter.Policy
-	exceptions []*decide.Record
-	compiled   *policy.Policy
-	invalid    error
+	*compilation
+	// unrun is, while the policy waits to be compiled, the tick of the run that its last rule left open.
+	unrun time.Time
 }
 
 func newPolicySet(e *Engine) *policySet { return &policySet{Engine: e, ticks: &decide.Resource{}} }
 
 // update returns the rules that are to run.
 func (s *policySet) update(records []*decide.Record, view informers.View) (rules []*decide.Rule) {
-	exceptions, known := slices.DeleteFunc(slices.Clone(records), IsPolicy), map[types.UID]*knownPolicy{}
+	s.compilations = s.compileAll(records)
+	known := map[types.UID]*knownPolicy{}
 	var policies []deleter.Policy
-	for _, record := range records {
-		if !IsPolicy(record) {
+	for _, record := range slices.DeleteFunc(slices.Clone(records), func(record *decide.Record) bool { return !IsPolicy(record) }) {
+		var next *knownPolicy
+		if compiled := s.compilations[record.UID()]; compiled != nil {
+			next = s.review(record, compiled, view)
+		} else if next = s.postpone(record); next == nil {
 			continue
 		}
-		next := s.review(record, kyverno.ExceptionsTo(record, exceptions), view)
 		known[record.UID()], policies = next, append(policies, next.Policy)
 		if next.Rule != nil {
 			rules = append(rules, next.Rule)
@@ -60,16 +64,24 @@ func (s *policySet) update(records []*decide.Record, view informers.View) (rules
 	return rules
 }
 
-// review gives the policy a rule, the one it had if that still fits, or the reason why it has none.
-func (s *policySet) review(record *decide.Record, exceptions []*decide.Record, view informers.View) *knownPolicy {
+// postpone is for a policy that waits to be compiled. It returns nil for one that lapse has not met, whose status must
+// stay as it is stored.
+func (s *policySet) postpone(record *decide.Record) *knownPolicy {
+	s.cluster.RefreshSoon()
 	before := s.known[record.UID()]
-	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: RuleName(record), Term: view.Term(record)}, exceptions: exceptions}
-	unchanged := before != nil && record.SamePolicy(before.Record) && slices.EqualFunc(exceptions, before.exceptions, (*decide.Record).SamePolicy)
-	if unchanged {
-		next.compiled, next.invalid = before.compiled, before.invalid
-	} else {
-		next.compiled, next.invalid = policy.Compile(record.Body(), exceptions)
+	if before == nil {
+		return nil
 	}
+	next := &knownPolicy{Policy: before.Policy, unrun: s.unrun(before, record)}
+	next.Record, next.Rule, next.Reason, next.Detail = record, nil, decide.Unknown, "it waits to be compiled, after other policies"
+	return next
+}
+
+// review gives the policy a rule, the one it had if that still fits, or the reason why it has none.
+func (s *policySet) review(record *decide.Record, compiled *compilation, view informers.View) *knownPolicy {
+	before := s.known[record.UID()]
+	next := &knownPolicy{Policy: deleter.Policy{Record: record, Name: RuleName(record), Term: view.Term(record)}, compilation: compiled}
+	unchanged := before != nil && before.compilation == compiled
 	if before != nil && before.Rule != nil && view.Revoked(before.Rule) {
 		before.Rule = nil
 	}
@@ -103,12 +115,22 @@ func (s *policySet) since(before, next *knownPolicy) time.Time {
 	if before == nil || before.Term != next.Term {
 		return policy.Since(next.Record, next.Stored, now)
 	}
-	if before.Rule != nil && next.Record.SamePolicy(before.Record) {
-		if tick := s.deleter.Unrun(before.Rule); !tick.IsZero() {
-			return tick.Add(-time.Millisecond)
-		}
+	if tick := s.unrun(before, next.Record); !tick.IsZero() {
+		return tick.Add(-time.Millisecond)
 	}
 	return now
+}
+
+// unrun returns the first tick whose run has not ended, or zero if there is none or the policy has been edited.
+func (s *policySet) unrun(before *knownPolicy, record *decide.Record) time.Time {
+	switch {
+	case !record.SamePolicy(before.Record):
+		return time.Time{}
+	case before.Rule == nil:
+		return before.unrun
+	default:
+		return s.deleter.Unrun(before.Rule)
+	}
 }
 
 func (s *policySet) report(state deleter.Policy) {

@@ -16,9 +16,13 @@ import (
 func (e *Engine) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{}))
-	mux.Handle("GET /healthz", probe(e.scheduler.Healthy))
+	mux.Handle("GET /healthz", probe(e.healthy))
 	mux.Handle("GET /readyz", probe(e.ready))
 	return mux
+}
+
+func (e *Engine) healthy() error {
+	return errors.Join(e.scheduler.Healthy(), auditProblem(e.audit.State().Err))
 }
 
 // ready holds for a standby too, which serves the webhook.

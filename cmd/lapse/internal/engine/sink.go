@@ -31,6 +31,8 @@ func (s *sink) Rematched(key decide.Key) {
 	s.deleter.Recount()
 }
 
+func (s *sink) Recount() { s.deleter.Recount() }
+
 func (s *sink) reschedule(key decide.Key) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -49,14 +49,17 @@ func (e *Engine) act(ctx context.Context) error {
 	}
 	if e.cluster.Refused() {
 		return nil
-	} else if e.candidate == nil {
-		e.lead(ctx, context.WithoutCancel(ctx))
-		return nil
 	}
-	return e.candidate.Run(ctx, func(term *election.Term) {
-		e.beginTerm(true)
-		defer e.endTerm()
-		e.lead(ctx, term)
+	return e.whileAuditable(ctx, func(ctx context.Context) error {
+		if e.candidate == nil {
+			e.lead(ctx, context.WithoutCancel(ctx))
+			return nil
+		}
+		return e.candidate.Run(ctx, func(term *election.Term) {
+			e.beginTerm(true)
+			defer e.endTerm()
+			e.lead(ctx, term)
+		})
 	})
 }
 

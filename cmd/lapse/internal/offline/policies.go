@@ -57,7 +57,7 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 	for _, draft := range drafts {
 		var err error
 		if !slices.Contains(exceptions, draft.Record) {
-			if draft.Policy, err = policy.Compile(draft.Record.Body(), kyverno.ExceptionsTo(draft.Record, exceptions)); err == nil {
+			if draft.Policy, err = new(policy.Compiler).Compile(draft.Record.Body(), kyverno.ExceptionsTo(draft.Record, exceptions)); err == nil {
 				err = draft.Policy.Inadmissible
 			}
 		}

@@ -58,7 +58,7 @@ func (p *Preview) bindPolicies() {
 
 func (p *Preview) bind(record *decide.Record, exceptions []*decide.Record, stored v1alpha1.PolicyStatus, unreadable error) *runnable {
 	bound, view := &runnable{name: engine.RuleName(record), stored: stored}, p.survey.View()
-	compiled, invalid := policy.Compile(record.Body(), kyverno.ExceptionsTo(record, exceptions))
+	compiled, invalid := new(policy.Compiler).Compile(record.Body(), kyverno.ExceptionsTo(record, exceptions))
 	rule, reason, err := p.config.Bind(record, compiled, cmp.Or(unreadable, invalid), view)
 	if err != nil {
 		bound.stopped = decide.Veto{Reason: reason, Detail: err.Error()}

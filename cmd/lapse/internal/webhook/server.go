@@ -25,6 +25,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/informers"
 )
 
@@ -52,6 +53,7 @@ type Config struct {
 	Configuration string
 	Cluster       Cluster
 	Scope         informers.Scope
+	Compiler      policy.Compiler
 	// Count returns what it has counted so far along with an error.
 	Count func(context.Context, *decide.Rule) (Impact, error)
 	// DryRun turns the refusal of a policy in Kyverno's formats into a warning, so that lapse can shadow Kyverno.

@@ -19,7 +19,6 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/expiry"
-	"github.com/kube-lapse/lapse/decide/policy"
 )
 
 // admitted is a policy that has passed.
@@ -39,7 +38,7 @@ func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionReq
 	if request.Operation == admissionv1.Update && old.UnmarshalJSON(request.OldObject.Raw) == nil && atMostStops(old, written) {
 		return passed, nil
 	}
-	compiled, err := policy.Compile(written.Object, nil)
+	compiled, err := s.config.Compiler.Compile(written.Object, nil)
 	if err != nil {
 		return passed, err
 	}
