@@ -86,6 +86,8 @@ func TestADurationCountsFromTheChangeThatWouldMakeItOverdueAcrossRestarts(t *tes
 	}
 
 	s.awaitStateSaved(home)
+	changed.until = time.Now() // a renewal that has gone back is stored with the time of that write
+	s.passTime(3)
 	for _, o := range objects {
 		s.patch(o, annotation("touched", "later")) // by the same field manager, which must not move the deadline
 	}

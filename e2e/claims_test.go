@@ -155,6 +155,23 @@ func TestAClaimIsInUseUntilNoPodOrStatefulSetNeedsIt(t *testing.T) {
 	s.requireDeleteAccepted(shared, scratch, ofSet)
 }
 
+func TestAPodThatCameWhileItsClaimWasReadAgainKeepsIt(t *testing.T) {
+	s := policyScene(t, "persistentvolumeclaims", "configmaps")
+	s.grant(reading, "pods", "statefulsets.apps")
+	claim, proxy := s.unboundClaim("data", doomed), s.throughProxy()
+	s.policy("claims", "match: {resources: [persistentvolumeclaims]}", atOnce)
+	releaseDelete, releaseGet := proxy.holdUp(deleteOf(claim)), proxy.holdUp(sent(http.MethodGet, "/data"))
+	s.start()
+	s.awaitRequests(1, deleteOf(claim))
+	s.patch(claim, annotation("touched", "once"))
+	releaseDelete()
+	s.awaitRequests(1, sent(http.MethodGet, "/data"))
+	s.podMounting("late", claim)
+	s.passTime(2)
+	releaseGet()
+	s.requireKept(claim, "InUse")
+}
+
 func TestAPodThatCameJustBeforeTheDeadlineKeepsItsClaim(t *testing.T) {
 	t.Parallel()
 	for _, verbs := range []string{"list", "list,watch"} {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,7 +25,11 @@ func TestAnInstallsStopOutlastsHelmAndABareRunBesideItDeletesNothing(t *testing.
 		for _, script := range []string{helm + " --set workers=8", helm + " --force-replace --server-side=false", "kubectl delete -n " + home + " configmap/lapse"} {
 			t.Log(pause, "; ", script)
 			s.awaitStopCoOwned(home)
-			sh.must(script)
+			s.until(script+" has not met a renewal of the Lease", func() bool {
+				output, err := sh.try(script)
+				require.True(t, err == nil || strings.Contains(output, "the object has been modified"), output)
+				return err == nil
+			})
 			s.requireStillPaused(o)
 		}
 		s.awaitStopCoOwned(home)

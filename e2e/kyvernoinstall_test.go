@@ -40,7 +40,7 @@ func TestACleanupPolicyIsRefusedUntilItsRoleIsAppliedAndThenRuns(t *testing.T) {
 		`match: {any: [{resources: {kinds: [Deployment], selector: {matchLabels: {canremove: "true"}}}}]}`,
 		`conditions: {any: [{key: "{{ target.spec.replicas }}", operator: LessThan, value: 2}]}`))
 	_, err := cluster.Apply(t.Context(), "", []byte(document))
-	require.ErrorContains(t, err, "lapse cannot list or delete deployments.apps")
+	require.ErrorContains(t, err, "lapse cannot delete deployments.apps")
 
 	s.kyvernoRole(deleting, "deployments")
 	s.awaitInstalledRight("delete", "deployments.apps")

@@ -68,6 +68,9 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 			break
 		}
 		t.Logf("going on for lack of %q", lacking)
+		// A Namespace goes only in a calm, as any fault may hide a protection in it.
+		m.create(modelNamespaceKind, "", unique("preview"), "", m.soon())
+		m.stepFor(5 * modelCalm)
 		m.endure(newModelSpell(dice, 0, 0))
 	}
 

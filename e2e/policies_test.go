@@ -15,7 +15,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
-	"github.com/kube-lapse/lapse/decide/expiry"
+	policies "github.com/kube-lapse/lapse/decide/policy"
 )
 
 func TestAPolicyCollectsWhatIsEligibleAndGivesEveryOtherObjectItsReason(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAPolicyCollectsWhatIsEligibleAndGivesEveryOtherObjectItsReason(t *testi
 	assert.Len(t, s.complaints(), 1)
 
 	// What does not match is not tracked at all, so its reason comes from asking the stored policy.
-	compiled, err := expiry.Compile(s.namespace, policy.Object)
+	compiled, err := policies.Compiler{}.Compile(policy.Object, nil)
 	require.NoError(t, err)
 	rule, err := compiled.Rule([]*decide.Resource{{Kind: "ConfigMap", Aliases: []string{"configmaps"}, Namespaced: true}})
 	require.NoError(t, err)

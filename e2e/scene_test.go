@@ -34,6 +34,8 @@ type scene struct {
 	credentials *rest.Config
 	scope       []string // the value of --namespaces; empty for the whole cluster
 	environment []string
+	binary      string
+	outputs     harness.Outputs
 	proxy       *proxy
 	lapse       *harness.Lapse
 }
@@ -51,7 +53,7 @@ func newScene(tb testing.TB, resources ...string) *scene {
 // newBareScene gives lapse no rights.
 func newBareScene(tb testing.TB) *scene {
 	tb.Helper()
-	s := &scene{TB: tb, namespace: unique("scene")}
+	s := &scene{TB: tb, namespace: unique("scene"), binary: binary}
 	s.scope = []string{s.namespace}
 	s.apply(namespaceManifest(s.namespace))
 	s.apply(fmt.Sprintf("{apiVersion: v1, kind: ServiceAccount, metadata: {name: %s, namespace: %s}}", s.namespace, accounts))
@@ -108,12 +110,15 @@ func (s *scene) launch(flags ...string) {
 	if len(s.scope) > 0 {
 		flags = append(flags, "--namespaces="+strings.Join(s.scope, ","))
 	}
-	lapse, err := harness.StartLapse(binary, kubeconfig, s.environment, flags...)
+	lapse, err := harness.StartLapse(s.binary, kubeconfig, s.environment, s.outputs, flags...)
 	require.NoError(s, err)
 	s.lapse = lapse
 	s.Cleanup(func() {
 		if err := lapse.Stop(); err != nil {
 			s.Errorf("lapse did not stop cleanly: %v", err)
+		}
+		if slices.ContainsFunc(lapse.Log(), func(line harness.Line) bool { return strings.Contains(line.Msg, "has not stopped") }) {
+			s.Error("a part of lapse did not stop by itself")
 		}
 		if s.Failed() {
 			for _, line := range slices.Concat(lapse.Log(), lapse.Audit()[:min(40, len(lapse.Audit()))]) {

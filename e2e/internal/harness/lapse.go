@@ -36,12 +36,21 @@ type Lapse struct {
 	exitErr    error
 }
 
+// Outputs are files to give lapse in place of those that Audit and Log read. Either may be nil.
+type Outputs struct{ Audit, Log *os.File }
+
 // StartLapse starts the binary with its metrics on a free port, and with the extra environment variables.
-func StartLapse(binary, kubeconfig string, environment []string, flags ...string) (*Lapse, error) {
+func StartLapse(binary, kubeconfig string, environment []string, outputs Outputs, flags ...string) (*Lapse, error) {
 	l := &Lapse{exited: make(chan struct{})}
 	l.command = exec.Command(binary, append([]string{"run", "--kubeconfig", kubeconfig, "--metrics-bind-address=127.0.0.1:0"}, flags...)...) //nolint:noctx // Stop ends it
 	l.command.Env = slices.Concat(os.Environ(), []string{"POD_NAMESPACE=", "GORACE=atexit_sleep_ms=0"}, environment)
 	l.command.Stdout, l.command.Stderr = &l.audit, &l.log
+	if outputs.Audit != nil {
+		l.command.Stdout = outputs.Audit
+	}
+	if outputs.Log != nil {
+		l.command.Stderr = outputs.Log
+	}
 	if err := l.command.Start(); err != nil {
 		return nil, err
 	}
