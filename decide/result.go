@@ -99,6 +99,35 @@ func (r *Record) HeldUntil(tick time.Time) *Record {
 	return &held
 }
 
+// Absorbing lets a rule's scan, which began at that time, stand for the ticks that passed during it: the result holds
+// until the next. Were a slow scan overtaken by each tick, its run would never be complete.
+// It returns r if there is nothing to change.
+func (r *Record) Absorbing(rule *Rule, began, next time.Time) *Record {
+	if found := r.resultOf(rule); found == nil || found.overtaken(began) || found.until >= next.UnixMilli() {
+		return r
+	}
+	held := *r
+	for link := &held.results; *link != nil; link = &(*link).next {
+		if *link = new(**link); (*link).rule == rule {
+			if (*link).until = next.UnixMilli(); (*link).deadline > began.UnixMilli() { // it is no part of this run
+				(*link).deadline = max((*link).deadline, next.UnixMilli())
+			}
+		}
+	}
+	return &held
+}
+
+// Overtaken yields the rules that have had a tick since they evaluated the object.
+func (r *Record) Overtaken(now time.Time) iter.Seq[*Rule] {
+	return func(yield func(*Rule) bool) {
+		for each := r.results; each != nil; each = each.next {
+			if each.overtaken(now) && !yield(each.rule) {
+				return
+			}
+		}
+	}
+}
+
 // retimed returns a copy with new deadlines for the rules that have a schedule, or r if there are none.
 func (r *Record) retimed(deadline func(*result) time.Time) *Record {
 	retimed, changed := *r, false

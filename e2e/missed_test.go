@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
@@ -54,6 +55,22 @@ func compacted(t *testing.T, count *atomic.Int64) fault {
 			Code: http.StatusGone, Reason: metav1.StatusReasonExpired, ListMeta: metav1.ListMeta{Continue: base64.RawURLEncoding.EncodeToString(text)},
 		})(response, r, pass)
 	}
+}
+
+func TestAPolicyThatReadsTheClockEndsARunThatOutlastsItsNextTick(t *testing.T) {
+	s := policyScene(t, "configmaps")
+	s.configMaps(600, asDoomed) // three pages
+	o := s.withData("subject", "done: yes-it-is", doomed)
+	s.throughProxy().inject(func(r request) bool { return readsOf(s.namespace+"/configmaps")(r) && r.query.Has("continue") }, func(_ http.ResponseWriter, _ *http.Request, pass func()) {
+		<-time.After(1500 * time.Millisecond)
+		pass()
+	})
+	s.policy("slow", doomedConfigMaps, `schedule: "@every 2s"`, condition("has(object.data) && now > timestamp(0)"), "limits: {maxDeletes: 5}")
+	s.start()
+	s.requireDeleted(o) // a breaker waits for a whole run
+	later := s.withData("later", "done: yes-it-is", doomed)
+	s.requireDeleted(later)
+	assert.Len(t, s.configMapsLeft(), 600)
 }
 
 func TestAScanThatOutlastsItsContinueTokenFinishes(t *testing.T) {

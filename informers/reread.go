@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -44,11 +45,20 @@ func (m *matcher) rescan() {
 func (m *matcher) run(ctx context.Context) {
 	backoff := newBackoff()
 	for m.rereadSoon.await(ctx) {
-		namespaces, wanted := m.takeDirty()
+		began := m.cluster.config.Clock.Now()
+		namespaces, running, wanted := m.takeDirty(began)
 		if !wanted {
 			continue
 		}
 		err := m.reread(ctx, namespaces)
+		if err == nil {
+			m.change(func() (renewed []decide.Key) {
+				for rule := range running {
+					renewed = append(renewed, m.table.absorbLocked(rule, began, rule.Schedule.Next(m.cluster.config.Clock.Now()))...)
+				}
+				return renewed
+			})
+		}
 		m.table.mu.Lock()
 		m.rereading, m.rereadError, m.allDirty = false, err, m.allDirty || err != nil
 		m.table.mu.Unlock()
@@ -62,28 +72,32 @@ func (m *matcher) run(ctx context.Context) {
 	}
 }
 
-// takeDirty returns the namespaces that do hold stale records. While a first list is under way, it leaves them to that.
-func (m *matcher) takeDirty() (namespaces []string, wanted bool) {
+// takeDirty returns the namespaces that do hold stale records, and the rules for which reading them is a tick's run.
+// While a first list is under way, it leaves them to that.
+func (m *matcher) takeDirty(now time.Time) (namespaces []string, running map[*decide.Rule]bool, wanted bool) {
 	m.table.mu.Lock()
 	defer m.table.mu.Unlock()
 	if !m.hasList || !m.allDirty && len(m.dirty) == 0 {
-		return nil, false
+		return nil, nil, false
 	}
-	candidates, now := maps.Keys(m.dirty), m.cluster.config.Clock.Now()
+	candidates, running := maps.Keys(m.dirty), map[*decide.Rule]bool{}
 	if m.allDirty {
 		candidates = maps.Keys(m.table.byNamespace)
 	}
 	for name := range candidates {
-		namespace := m.cluster.Namespace(name)
+		namespace, stale := m.cluster.Namespace(name), false
 		for _, record := range m.table.byNamespace[name] {
-			if record.Stale(namespace, now) {
-				namespaces = append(namespaces, name)
-				break
+			stale = stale || record.Stale(namespace, now)
+			for rule := range record.Overtaken(now) {
+				running[rule] = true
 			}
+		}
+		if stale {
+			namespaces = append(namespaces, name)
 		}
 	}
 	m.dirty, m.allDirty, m.rereading = map[string]bool{}, false, true
-	return namespaces, true
+	return namespaces, running, true
 }
 
 func (m *matcher) reread(ctx context.Context, namespaces []string) error {

@@ -104,26 +104,20 @@ func (s *scanner) scan(ctx context.Context) error {
 		return fmt.Errorf("cannot list %s: %w", s.area, err)
 	}
 	s.change(func() []decide.Key {
-		return append(s.removeFuncLocked(func(record *decide.Record) bool { return record.AwaitsScan(began) }), s.absorbTicksLocked()...)
+		return append(s.removeFuncLocked(func(record *decide.Record) bool { return record.AwaitsScan(began) }), s.absorbTicksLocked(began)...)
 	})
 	s.retryAfter(source)
 	return nil
 }
 
-// absorbTicksLocked lets a scan stand for the ticks that passed during it, as in Kyverno. Were it overtaken by each,
-// its run would never be complete.
-func (s *scanner) absorbTicksLocked() (renewed []decide.Key) {
+// absorbTicksLocked lets a scan stand for the ticks that passed during it, as in Kyverno.
+func (s *scanner) absorbTicksLocked(began time.Time) []decide.Key {
 	now := s.cluster.config.Clock.Now()
 	if now.Before(s.next) {
 		return nil
 	}
 	s.next = s.rule.Schedule.Next(now)
-	for _, records := range s.byNamespace {
-		for path, record := range records {
-			records[path], renewed = record.HeldUntil(s.next), append(renewed, record.Key())
-		}
-	}
-	return renewed
+	return s.absorbLocked(s.rule, began, s.next)
 }
 
 // take evaluates an object as part of the latest run, and returns its record or nil.

@@ -74,3 +74,15 @@ func (t *table) postpone(key decide.Key, now time.Time) {
 		records[key.Path] = records[key.Path].Deferred(now)
 	}
 }
+
+// absorbLocked is decide.Record.Absorbing for each record. It returns the keys of those that it changes.
+func (t *table) absorbLocked(rule *decide.Rule, began, next time.Time) (renewed []decide.Key) {
+	for _, records := range t.byNamespace {
+		for path, record := range records {
+			if held := record.Absorbing(rule, began, next); held != record {
+				records[path], renewed = held, append(renewed, record.Key())
+			}
+		}
+	}
+	return renewed
+}
