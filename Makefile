@@ -6,7 +6,7 @@ BUILDER ?= docker
 TAGS := -tags=grpcnotrace,kustomize_disable_go_plugin_support
 GOBIN ?= $(or $(shell go env GOBIN),$(shell go env GOPATH)/bin)
 
-.PHONY: build install image demo sandbox test test-first-half test-second-half lint bench bench-cluster generate manifest
+.PHONY: build install image demo sandbox test test-unit test-first-half test-second-half lint bench bench-cluster generate manifest
 
 build: ## Build bin/lapse and bin/lapse-bench, and the links by which kubectl finds lapse
 	go build $(TAGS) -o bin/ ./cmd/...
@@ -38,6 +38,9 @@ HALF := '^Test(A|Un)'
 test: ## Run every test, the real-server ones too
 	go run ./e2e/prepare
 	$(MAKE) -j2 test-first-half test-second-half
+
+test-unit: ## Run the tests that need no control plane
+	go test -race -count=1 $$(go list ./... | grep -v '/e2e$$')
 
 test-first-half:
 	$(TEST) -run $(HALF) ./...

@@ -101,8 +101,8 @@ func propagation(rule *Rule, record *Record) metav1.DeletionPropagation {
 	traits := record.traits.Value()
 	named := traits.propagation
 	if rule != nil {
-		// Kyverno's policies do not read the annotation, so here it may only spare what they leave open.
-		if rule.Kyverno && (rule.Propagation != "" || named != metav1.DeletePropagationOrphan) {
+		// The annotation may then only spare what the policy leaves open.
+		if rule.OwnsPropagation && (rule.Propagation != "" || named != metav1.DeletePropagationOrphan) {
 			named = ""
 		}
 		named = cmp.Or(named, rule.Propagation)

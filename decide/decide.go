@@ -24,7 +24,7 @@ type Decider struct {
 func (d *Decider) Deadline(records []*Record, now time.Time) (deadline time.Time, rule *Rule) {
 	for _, record := range records {
 		d.claims(record, now, func(claim Verdict) {
-			if first := earliest(deadline, claim.Deadline); !first.Equal(deadline) {
+			if first := Earliest(deadline, claim.Deadline); !first.Equal(deadline) {
 				deadline, rule = first, claim.Rule
 			}
 		})
@@ -39,18 +39,24 @@ func (d *Decider) Judge(records []*Record, now time.Time) Verdict {
 	}
 	best := Verdict{Reason: NotMatched, Record: records[0]}
 	var next time.Time
+	// These are of every rule, since any of them could come to delete the object.
+	var waitsOn []Dependency
+	var recheck time.Duration
 	for _, record := range records {
 		d.claims(record, now, func(claim Verdict) {
 			if claim.Deadline.After(now) {
-				next = earliest(next, claim.Deadline)
+				next = Earliest(next, claim.Deadline)
 			}
 			claim = d.withhold(claim, now)
+			waitsOn, recheck = append(waitsOn, claim.WaitsOn...), cmp.Or(recheck, claim.Recheck)
 			if cmp.Or(claim.rank(now)-best.rank(now), claim.Deadline.Compare(best.Deadline)) < 0 {
 				best = claim
 			}
 		})
 	}
-	best.Next = next
+	if best.Next, best.WaitsOn = next, waitsOn; best.Reason != NotYetDue {
+		best.Recheck = recheck
+	}
 	return d.guard(best, now)
 }
 
@@ -89,7 +95,7 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 	if claim.Reason != NotYetDue || claim.Deadline.After(now) {
 		return claim
 	}
-	if rule.Policy == nil || rule.Kyverno {
+	if rule.Filters != NoFilters {
 		if veto := d.Lookup.Filtered(rule, claim.Record.Key()); veto.Reason != "" {
 			return claim.vetoed(veto)
 		}
@@ -100,20 +106,23 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 		}
 		return claim
 	}
-	switch standing := d.Lookup.Standing(rule); {
+	veto := Veto{Reason: Unknown}
+	switch state := d.Lookup.RuleState(rule, claim.Record.Key().Namespace()); {
 	case rule.DryRun:
-		claim.Reason, claim.Detail = DryRun, "it would be deleted if the policy were not a dry run"
+		return claim.vetoed(Veto{Reason: DryRun, Detail: "it would be deleted if the policy were not a dry run"})
 	case !d.Breakers.TakenOver(rule):
-		claim.Reason, claim.Detail, claim.Brief = Unknown, cmp.Or(standing.PoliciesStale, "the policy's status is being read"), true
+		veto.Detail, veto.Transient = cmp.Or(state.StaleReason, "the policy's status is being read"), true
 	case d.Breakers.Tripped(rule):
-		claim.Reason, claim.Detail = LimitReached, "the policy has reached its limit: see its status"
-	case standing.PoliciesStale != "":
-		claim.Reason, claim.Detail = Unknown, standing.PoliciesStale
-	case rule.Limits.MaxDeletes > 0 && !standing.Complete:
-		claim.Reason, claim.Brief = Unknown, standing.Problem == ""
-		claim.Detail = "the policy's limit cannot be checked: " + cmp.Or(standing.Problem, "its objects are still being read")
+		veto.Reason, veto.Detail = LimitReached, "the policy has reached its limit: see its status"
+	case state.StaleReason != "":
+		veto.Detail = state.StaleReason
+	case rule.Limits.MaxDeletes > 0 && !state.Complete:
+		veto.Detail, veto.Transient = "the policy's limit cannot be checked: "+cmp.Or(state.Problem, "its objects are still being read"), state.Problem == ""
+	default:
+		return claim
 	}
-	return claim
+	veto.On = OnPolicy(rule)
+	return claim.vetoed(veto)
 }
 
 // rank orders the claims on one object; the lowest gives the verdict.
@@ -158,14 +167,12 @@ func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 }
 
 func (v Verdict) vetoed(veto Veto) Verdict {
-	v.Reason, v.Detail, v.Brief, v.Recheck = veto.Reason, veto.Detail, veto.Brief, veto.Recheck
-	return v
-}
-
-// earliest treats the zero time as none.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
+	v.Reason, v.Detail, v.Transient, v.Recheck = veto.Reason, veto.Detail, veto.Transient, veto.Recheck
+	if veto.On != "" {
+		v.WaitsOn = append(v.WaitsOn, veto.On)
 	}
-	return a
+	if veto.Reason == Unknown {
+		v.WaitsOn = append(v.WaitsOn, OnWatches)
+	}
+	return v
 }

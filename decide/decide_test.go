@@ -47,7 +47,7 @@ func clusterResource(group, plural, kind string) *Resource {
 }
 
 func (s *subject) labelNamespace(labels map[string]string) {
-	s.facts.Namespace = s.guards.Record(clusterResource("", "namespaces", "Namespace"), &metav1.ObjectMeta{Name: "ci", Labels: labels})
+	s.facts.Namespace = s.guards.Namespace(clusterResource("", "namespaces", "Namespace"), &metav1.ObjectMeta{Name: "ci", Labels: labels})
 }
 
 func (s *subject) becomeNamespace(name string) {
@@ -62,13 +62,13 @@ func (s *subject) Facts(*Record, metav1.DeletionPropagation) Facts { return s.fa
 
 func (s *subject) Inherited(*Record) Veto { return s.inherited }
 
-func (s *subject) Namespace(string) *Record { return s.facts.Namespace }
+func (s *subject) Namespace(string) *Namespace { return s.facts.Namespace }
 
 func (s *subject) InForce(*Rule) bool { return true }
 
 func (s *subject) Filtered(*Rule, Key) Veto { return Veto{} }
 
-func (s *subject) Standing(*Rule) Standing { return Standing{} }
+func (s *subject) RuleState(*Rule, string) RuleState { return RuleState{} }
 
 func (s *subject) deadline(record *Record) time.Time {
 	deadline, _ := s.decider().Deadline([]*Record{record}, created)
@@ -165,7 +165,7 @@ func TestEachGuardGivesItsReason(t *testing.T) {
 		"unseen Namespace":          {func(s *subject) { s.facts.Namespace = nil }, Unknown},
 		"copied from a workload":    {func(s *subject) { s.inherited = Veto{Reason: Inherited, Detail: "a Deployment"} }, Inherited},
 		"a lasting reason after a brief one": {func(s *subject) {
-			s.facts.Related = []Veto{{Reason: Unknown, Detail: "being read", Brief: true}, {Reason: InUse, Detail: "a Pod"}}
+			s.facts.Related = []Veto{{Reason: Unknown, Detail: "being read", Transient: true}, {Reason: InUse, Detail: "a Pod"}}
 		}, InUse},
 		"Helm's record": {func(s *subject) { s.object.Name, s.object.Labels["owner"] = "sh.helm.release.v1.web.v3", "helm" }, ForeignOwner},
 		"the Project of a system namespace": {func(s *subject) {

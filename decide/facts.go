@@ -13,11 +13,12 @@ type Lookup interface {
 	// Inherited is the zero Veto unless the record's TTL is, or may be, a copy of that of its workload.
 	Inherited(*Record) Veto
 	// Namespace returns the last known state of a Namespace, or nil.
-	Namespace(name string) *Record
+	Namespace(name string) *Namespace
 	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
 	InForce(*Rule) bool
-	Standing(*Rule) Standing
-	// Filtered applies Kyverno's resourceFilters, for the label's rule or one of Kyverno's formats.
+	// RuleState speaks for the objects of one namespace or, if that is empty, for the cluster-scoped ones.
+	RuleState(rule *Rule, namespace string) RuleState
+	// Filtered applies Kyverno's resourceFilters, for a rule that heeds some.
 	Filtered(*Rule, Key) Veto
 }
 
@@ -28,10 +29,10 @@ type Breakers interface {
 	Tripped(*Rule) bool
 }
 
-// Standing is how well a policy and its objects are known.
-type Standing struct {
-	// PoliciesStale says why an edit of the policy might go unseen.
-	PoliciesStale string
+// RuleState is how well a policy and its objects are known.
+type RuleState struct {
+	// StaleReason says why an edit of the policy might go unseen.
+	StaleReason string
 	// Complete is set while every object has been evaluated and is being watched.
 	Complete bool
 	// Problem says why not, unless a read under way will settle it.
@@ -50,7 +51,7 @@ type Facts struct {
 	// MissingRight says which right lapse lacks to delete the object.
 	MissingRight string
 	// Namespace is the last known state of the object's Namespace, nil if there is none.
-	Namespace *Record
+	Namespace *Namespace
 	// NamespaceOutOfSight is set if lapse runs on Roles that do not show it the Namespace, and so does without.
 	NamespaceOutOfSight bool
 	// NamespacesStale says why Namespaces are not known to be current.
@@ -61,12 +62,12 @@ type Facts struct {
 
 // vetoes applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
 func (f Facts) vetoes(record *Record) (found vetoes) {
-	if f.Namespace != nil && f.Namespace.CoversContents() {
-		found.add(Protected, "its Namespace "+f.Namespace.traits.Value().protection.describe())
+	if f.Namespace.CoversContents() {
+		found = append(found, Veto{Reason: Protected, Detail: "its Namespace " + f.Namespace.traits.Value().protection.describe(), On: OnNamespace(record.Key().Namespace())})
 	}
 	found = append(found, f.Related...)
 	if f.MissingRight != "" {
-		found.add(Forbidden, f.MissingRight)
+		found = append(found, Veto{Reason: Forbidden, Detail: f.MissingRight, On: OnRights})
 	}
 	if f.Halt.Reason != "" {
 		found = append(found, f.Halt)
@@ -75,9 +76,9 @@ func (f Facts) vetoes(record *Record) (found vetoes) {
 		found.add(Unknown, f.NamespacesStale)
 	}
 	if !f.Synced {
-		found = append(found, Veto{Reason: Unknown, Detail: "protections are still being read", Brief: true})
+		found = append(found, Veto{Reason: Unknown, Detail: "protections are still being read", Transient: true})
 	} else if record.resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
-		found.add(Unknown, "its Namespace has not been seen")
+		found = append(found, Veto{Reason: Unknown, Detail: "its Namespace has not been seen", On: OnNamespace(record.Key().Namespace())})
 	}
 	slices.SortStableFunc(found, func(a, b Veto) int { return a.transience() - b.transience() })
 	return found
@@ -85,7 +86,7 @@ func (f Facts) vetoes(record *Record) (found vetoes) {
 
 func (v Veto) transience() int {
 	switch {
-	case v.Brief:
+	case v.Transient:
 		return 2
 	case v.Reason == Unknown:
 		return 1
@@ -93,3 +94,21 @@ func (v Veto) transience() int {
 		return 0
 	}
 }
+
+// AsIfRunning has each policy's rule judged as if it were in force, with all its objects read. It is for previews.
+type AsIfRunning struct{ Lookup }
+
+// InForce implements Lookup.
+func (AsIfRunning) InForce(*Rule) bool { return true }
+
+// RuleState implements Lookup.
+func (AsIfRunning) RuleState(*Rule, string) RuleState { return RuleState{Complete: true} }
+
+// TrippedRules is the Breakers of a preview.
+type TrippedRules map[*Rule]bool
+
+// TakenOver implements Breakers.
+func (TrippedRules) TakenOver(*Rule) bool { return true }
+
+// Tripped implements Breakers.
+func (t TrippedRules) Tripped(rule *Rule) bool { return t[rule] }

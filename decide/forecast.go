@@ -15,7 +15,7 @@ func (d *Decider) Forecast(records []*Record, now time.Time) Verdict {
 // Claim returns what the one rule of a record makes of it at its deadline, whatever the guards say.
 func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 	verdict := Verdict{Reason: NotMatched, Record: record}
-	d.claims(record, now, func(claim Verdict) { verdict = d.withhold(claim, latest(now, claim.Deadline)) })
+	d.claims(record, now, func(claim Verdict) { verdict = d.withhold(claim, Latest(now, claim.Deadline)) })
 	return verdict
 }
 

@@ -20,10 +20,12 @@ type Guards struct {
 
 // Veto is a guard's refusal, with the fields of a Verdict. The zero Veto lets the object pass.
 type Veto struct {
-	Reason  Reason
-	Detail  string
-	Brief   bool
-	Recheck time.Duration
+	Reason    Reason
+	Detail    string
+	Transient bool
+	Recheck   time.Duration
+	// On is what may end the veto. It is empty if only a change to the object can or, for Unknown, one to the watches.
+	On Dependency
 }
 
 // vetoes lists refusals. A verdict names the first.

@@ -77,15 +77,10 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	if object.DeletionTimestamp != nil {
 		rare.deletion, rare.finalizers = object.DeletionTimestamp.Time, object.Finalizers
 	}
-	if shared.protection != unprotected || resource.IsNamespaces() || resource.IsDefinitions() {
+	if shared.protection != unprotected || resource.IsNamespaces() {
 		rare.owners, rare.bindings = object.OwnerReferences, Bindings(resource, object, nil)
 	}
-	if resource.IsNamespaces() {
-		rare.meta = &metav1.ObjectMeta{
-			Name: object.Name, UID: object.UID, CreationTimestamp: object.CreationTimestamp, Labels: object.Labels, Annotations: object.Annotations,
-		}
-	}
-	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners)+len(rare.bindings) > 0 || rare.meta != nil {
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners)+len(rare.bindings) > 0 {
 		record.extras = new(rare)
 	}
 	record.traits = unique.Make(shared)
@@ -104,15 +99,6 @@ func ownerTag(object *metav1.ObjectMeta) string {
 	}
 	uid := cmp.Or(metav1.GetControllerOfNoCopy(object), &object.OwnerReferences[0]).UID
 	return string(uid[max(0, len(uid)-length):])
-}
-
-// PolicyRecord returns the record of a policy or of an object with settings, the only ones whose bodies are kept.
-func PolicyRecord(resource *Resource, object *metav1.ObjectMeta, body map[string]any) *Record {
-	record := new(Guards).Record(resource, object)
-	rare := record.rare()
-	rare.meta, rare.body, rare.switches = object, body, ReadSwitches(object.Annotations)
-	record.extras = &rare
-	return record
 }
 
 func (g *Guards) protection(object *metav1.ObjectMeta, ttl ttl) protection {

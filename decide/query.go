@@ -101,7 +101,7 @@ func (o *Object) LookUp(query Query) (*Reply, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the lookup of %s fails: %w", query.GroupResource(), err)
 	}
-	o.lookedUp = earliest(o.lookedUp, reply.AsOf)
+	o.lookedUp = Earliest(o.lookedUp, reply.AsOf)
 	return reply, nil
 }
 

@@ -64,9 +64,6 @@ type extras struct {
 	finalizers []string
 	owners     []metav1.OwnerReference
 	bindings   []Binding
-	meta       *metav1.ObjectMeta // of a Namespace or a policy
-	body       map[string]any     // of a policy
-	switches   Switches           // of a policy
 }
 
 func (r *Record) rare() extras {
@@ -105,11 +102,10 @@ func (r *Record) Invalid() bool { return applyLabel(r).Reason == InvalidTTL }
 // Protected reports whether the object's own metadata protects it.
 func (r *Record) Protected() bool { return r.traits.Value().protection != unprotected }
 
-// CoversContents reports whether a Namespace's protection extends to the objects in it.
-// A TTL of "never" speaks for the Namespace alone.
-func (r *Record) CoversContents() bool { return r.traits.Value().protection > byNever }
+// ProtectedByNever reports whether a TTL of "never" is its only protection.
+func (r *Record) ProtectedByNever() bool { return r.traits.Value().protection == byNever }
 
-// Owners returns the owner references of a protected object, a Namespace or a CRD. Other records do not keep theirs.
+// Owners returns the owner references of a protected object or a Namespace. Other records do not keep theirs.
 func (r *Record) Owners() []metav1.OwnerReference { return r.rare().owners }
 
 // Bindings returns those that a protected object's metadata shows.
@@ -138,28 +134,6 @@ func (r *Record) IsHelmRecord() bool { return r.traits.Value().helmRecord }
 // Deletion returns the deletionTimestamp, zero if there is none, and the finalizers that hold the object since.
 func (r *Record) Deletion() (time.Time, []string) { return r.rare().deletion, r.rare().finalizers }
 
-// NamespaceMeta returns what policies may read of a Namespace. It is nil for a nil record.
-func (r *Record) NamespaceMeta() *metav1.ObjectMeta {
-	if r == nil {
-		return nil
-	}
-	return r.rare().meta
-}
-
-// Meta returns the metadata of a record from PolicyRecord. It must not be changed.
-func (r *Record) Meta() *metav1.ObjectMeta { return r.extras.meta }
-
-// Generation returns that of a policy.
-func (r *Record) Generation() int64 { return r.extras.meta.Generation }
-
-// Body returns that of a policy. It must not be changed.
-func (r *Record) Body() map[string]any { return r.extras.body }
-
-// SamePolicy reports whether both records are of one generation of one policy, with the same switches. other may be nil.
-func (r *Record) SamePolicy(other *Record) bool {
-	return other != nil && r.UID() == other.UID() && r.Generation() == other.Generation() && r.extras.switches == other.extras.switches
-}
-
 // Created returns the object's creationTimestamp.
 func (r *Record) Created() time.Time { return time.Unix(r.created, 0) }
 
@@ -169,7 +143,7 @@ func (r *Record) labelDeadline() time.Time {
 	case ttlInstant:
 		return time.UnixMilli(ttl.value)
 	case ttlDuration:
-		return latest(r.Created(), r.rare().renewed).Add(time.Duration(ttl.value))
+		return Latest(r.Created(), r.rare().renewed).Add(time.Duration(ttl.value))
 	default:
 		return time.Time{}
 	}

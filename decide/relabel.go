@@ -121,14 +121,14 @@ func (s Sighting) lastWrite(record *Record, now time.Time) (last time.Time) {
 			owners++
 		}
 		if ownsLabel || owned.annotation(RenewedAtAnnotation) || !renewed && entry.Manager == "kubectl-replace" {
-			last = latest(last, written)
+			last = Latest(last, written)
 		}
 		if entry.Subresource == "" {
-			anyWrite = latest(anyWrite, written)
+			anyWrite = Latest(anyWrite, written)
 		}
 	}
 	if owners == 0 && len(labels) > 0 { // a mutating webhook has added it, to anyone's write
-		last = latest(last, anyWrite)
+		last = Latest(last, anyWrite)
 	}
 	if last.After(now) {
 		return now
@@ -139,11 +139,11 @@ func (s Sighting) lastWrite(record *Record, now time.Time) (last time.Time) {
 // firstDuration returns the earliest of the record's deadlines that a duration other than 0 gives, or zero.
 func (r *Record) firstDuration() (first time.Time) {
 	if traits := r.traits.Value(); !r.FromPolicies() && traits.ttl.kind == ttlDuration && traits.ttl.value > 0 && !traits.inherited {
-		return latest(r.labelDeadline(), r.rare().graceEnd)
+		return Latest(r.labelDeadline(), r.rare().graceEnd)
 	}
 	for each := r.results; each != nil; each = each.next {
 		if each.counts() {
-			first = earliest(first, time.UnixMilli(each.deadline))
+			first = Earliest(first, time.UnixMilli(each.deadline))
 		}
 	}
 	return first

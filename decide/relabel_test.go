@@ -126,11 +126,11 @@ func TestAPolicysDurationCountsFromAChangeToTheObjectAndNotFromItsOwnArrival(t *
 	now := created.Add(day)
 	s := newSubject()
 	evaluate := func(policyMade time.Time) *Record {
-		policy := PolicyRecord(s.resource, &metav1.ObjectMeta{UID: "policy", CreationTimestamp: metav1.NewTime(policyMade)}, nil)
+		policy := NewDocument(s.resource, &metav1.ObjectMeta{UID: "policy", CreationTimestamp: metav1.NewTime(policyMade)}, nil)
 		return s.guards.Evaluate(&Object{Resource: s.resource, Meta: &s.object}, []*Rule{{
 			Policy: policy, After: time.Hour, Selector: labels.Set{"class": "doomed"}.AsSelector(),
 			Evaluate: func(o *Object) Outcome {
-				return Outcome{Reason: NotYetDue, Expiry: latest(created, o.Renewed()).Add(time.Hour)}
+				return Outcome{Reason: NotYetDue, Expiry: Latest(created, o.Renewed()).Add(time.Hour)}
 			},
 		}})
 	}
@@ -148,7 +148,7 @@ func TestAPolicysDurationCountsFromAChangeToTheObjectAndNotFromItsOwnArrival(t *
 func TestALabelThatMakesAPolicysConditionTrueIsAChangeAndItsStatusIsNot(t *testing.T) {
 	s, now, holds := newSubject(), created.Add(day), false
 	rule := &Rule{
-		Policy: PolicyRecord(s.resource, &metav1.ObjectMeta{UID: "policy"}, nil), After: time.Hour, Selector: labels.Everything(),
+		Policy: NewDocument(s.resource, &metav1.ObjectMeta{UID: "policy"}, nil), After: time.Hour, Selector: labels.Everything(),
 		Evaluate: func(*Object) Outcome {
 			return map[bool]Outcome{true: {Reason: NotYetDue, Expiry: created.Add(time.Hour)}, false: {Reason: ConditionFalse}}[holds]
 		},

@@ -1,9 +1,8 @@
 package decide
 
 import (
-	"cmp"
 	"iter"
-	"maps"
+	"slices"
 	"time"
 	"unique"
 
@@ -48,7 +47,7 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 			results.namespace = object.Namespace
 		}
 		if rule.After > 0 {
-			results.labels = digestOf(object.Meta.Labels) - digestOf(cmp.Or(results.namespace, &metav1.ObjectMeta{}).Labels)
+			results.labels = digestOf(object.Meta.Labels) - digestOf(rule.NamespaceParts.labelsOf(results.namespace))
 		}
 		if rule.Scans {
 			results.until = rule.Schedule.Next(object.Now).UnixMilli()
@@ -79,7 +78,7 @@ func (r *Record) OnSchedule(previous *Record, now time.Time, since func(*Rule) t
 				floor = time.UnixMilli(tick - 1)
 			}
 		}
-		return fresh.rule.Schedule.Next(latest(time.UnixMilli(fresh.deadline), floor))
+		return fresh.rule.Schedule.Next(Latest(time.UnixMilli(fresh.deadline), floor))
 	})
 }
 
@@ -87,7 +86,7 @@ func (r *Record) OnSchedule(previous *Record, now time.Time, since func(*Rule) t
 // kept at its tick, which must not go at whatever hour the guard's reason ends.
 func (r *Record) Deferred(now time.Time) *Record {
 	return r.retimed(func(held *result) time.Time {
-		return latest(time.UnixMilli(held.deadline), held.rule.Schedule.Next(now))
+		return Latest(time.UnixMilli(held.deadline), held.rule.Schedule.Next(now))
 	})
 }
 
@@ -115,6 +114,27 @@ func (r *Record) Absorbing(rule *Rule, began, next time.Time) *Record {
 		}
 	}
 	return &held
+}
+
+// Only returns the record with the results of just those rules. That is nil if none is left, and r if all are.
+func (r *Record) Only(rules []*Rule) *Record {
+	kept, changed := *r, false
+	for link := &kept.results; *link != nil; {
+		if slices.Contains(rules, (*link).rule) {
+			*link = new(**link)
+			link = &(*link).next
+		} else {
+			*link, changed = (*link).next, true
+		}
+	}
+	switch {
+	case kept.results == nil:
+		return nil
+	case changed:
+		return &kept
+	default:
+		return r
+	}
 }
 
 // Overtaken yields the rules that have had a tick since they evaluated the object.
@@ -208,7 +228,7 @@ func (r *Record) AwaitsScan(now time.Time) bool {
 func (r *result) overtaken(now time.Time) bool { return r.until != 0 && r.until <= now.UnixMilli() }
 
 // Stale reports whether the object must be evaluated again, because a tick has passed or its Namespace has changed.
-func (r *Record) Stale(namespace *Record, now time.Time) bool {
+func (r *Record) Stale(namespace *Namespace, now time.Time) bool {
 	for each := r.results; each != nil; each = each.next {
 		if each.stale(namespace, now) {
 			return true
@@ -217,13 +237,8 @@ func (r *Record) Stale(namespace *Record, now time.Time) bool {
 	return false
 }
 
-func (r *result) stale(namespace *Record, now time.Time) bool {
-	return r.overtaken(now) || r.finding.Value().readNamespace && !SameNamespace(r.namespace, namespace.NamespaceMeta())
-}
-
-// SameNamespace reports whether policies can tell no difference between two values of Record.NamespaceMeta.
-func SameNamespace(a, b *metav1.ObjectMeta) bool {
-	return a == b || a != nil && b != nil && a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations)
+func (r *result) stale(namespace *Namespace, now time.Time) bool {
+	return r.overtaken(now) || r.finding.Value().readNamespace && !r.rule.NamespaceParts.Same(r.namespace, namespace.Meta())
 }
 
 func (r *result) verdict() Verdict {

@@ -2,11 +2,84 @@ package decide
 
 import (
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 )
 
 // AggregationLabel marks the ClusterRoles whose rights lapse is given.
 const AggregationLabel = "lapse.dev/aggregate-to-controller"
+
+// GrantAdvice ends every message about a missing right.
+const GrantAdvice = "with a ClusterRole labelled " + AggregationLabel + "=true"
+
+// Verbs is a set of the verbs that lapse uses on objects.
+type Verbs uint8
+
+// The single verbs, and the sets that have a name.
+const (
+	Get Verbs = 1 << iota
+	List
+	Watch
+	Delete
+	VerbsToRead   = List | Watch
+	VerbsToExpire = VerbsToRead | Delete
+	AllVerbs      = VerbsToExpire | Get
+)
+
+// Has reports whether the set has all that are wanted.
+func (v Verbs) Has(wanted Verbs) bool { return v&wanted == wanted }
+
+func (v Verbs) String() string { return strings.Join(v.Names(), " and ") }
+
+// Names spells the verbs as RBAC does.
+func (v Verbs) Names() (names []string) {
+	for i, name := range []string{"get", "list", "watch", "delete"} {
+		if v.Has(1 << i) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// VerbsNamed is the reverse of Names. It takes "*" for all, and passes over any other verb.
+func VerbsNamed(names []string) (named Verbs) {
+	for i, name := range AllVerbs.Names() {
+		if slices.Contains(names, name) || slices.Contains(names, "*") {
+			named |= 1 << i
+		}
+	}
+	return named
+}
+
+// Area is a resource in one namespace or, with an empty namespace, in the whole cluster.
+type Area struct {
+	Resource  *Resource
+	Namespace string
+}
+
+// Area returns the smallest that holds the key's object.
+func (k Key) Area() Area { return Area{k.Resource, k.Namespace()} }
+
+// Areas yields those that hold the key's object: the whole cluster, and then its namespace.
+func (k Key) Areas() iter.Seq[Area] {
+	return func(yield func(Area) bool) {
+		_ = yield(k.Resource.Everywhere()) && k.Resource.Namespaced && yield(k.Area())
+	}
+}
+
+// Everywhere returns the resource's area in the whole cluster.
+func (r *Resource) Everywhere() Area { return Area{Resource: r} }
+
+// In returns the resource's area in a namespace.
+func (r *Resource) In(namespace string) Area { return Area{r, namespace} }
+
+func (a Area) String() string {
+	if a.Namespace == "" {
+		return a.Resource.String()
+	}
+	return fmt.Sprintf("%s in %q", a.Resource, a.Namespace)
+}
 
 // Right is leave to use verbs on a resource, in a namespace or, if that is empty, in the whole cluster.
 type Right struct {

@@ -10,12 +10,13 @@ import (
 // Rule gives objects deadlines. Every source of deadlines is a Rule, and all of them pass the same guards.
 //
 // A policy's Rule is immutable and stands for one generation, so its address is the stamp on its results.
-// The label's Rule has nothing but a name.
+// The label's Rule has nothing but a name and capabilities.
 type Rule struct {
 	// Name stands for the rule in audit lines and metric labels.
 	Name string
 	// Policy is the version of the policy object that the rule was made from.
-	Policy *Record
+	Policy *Document
+	Capabilities
 
 	// Evaluate is given only objects of Resources and, unless that is empty, of Namespace.
 	Evaluate  func(*Object) Outcome
@@ -27,9 +28,8 @@ type Rule struct {
 	ReadsBody bool
 	// Scans is set if an outcome can change with time alone, so that it holds only until the next tick.
 	Scans bool
-	// Kyverno is set for Kyverno's formats. They need no right but list and delete, heed Kyverno's filters, and
-	// are not watched at all if they scan.
-	Kyverno bool
+	// NamespaceParts is what it can read of an object's Namespace. A change to any other part leaves its results standing.
+	NamespaceParts NamespaceParts
 	// Versions holds the resources whose bodies must be read in another version than the preferred. The rule then scans.
 	Versions map[*Resource]string
 	// Notes name the parts of the policy that have no effect.
@@ -48,6 +48,32 @@ type Rule struct {
 	DryRun             bool
 	Limits             Limits
 }
+
+// Capabilities is how the rules of one format differ from those of another.
+type Capabilities struct {
+	// Verbs is what lapse must be allowed on each of the rule's resources. A rule that may not watch them scans.
+	Verbs Verbs
+	// Filters says which of Kyverno's resourceFilters keep objects from the rule.
+	Filters FilterUse
+	// HeedsExceptions is set if a PolicyException can name its policy.
+	HeedsExceptions bool
+	// ScansWithoutWatch is set if scanning takes the place of a watch, and does not come on top of one.
+	ScansWithoutWatch bool
+	// OwnsPropagation is set if an object's annotation cannot change the propagation that its policy names.
+	OwnsPropagation bool
+	// SharesStatus is set if another controller may carry on from its policy's status, which has no place for counts.
+	SharesStatus bool
+}
+
+// FilterUse picks among Kyverno's resourceFilters.
+type FilterUse uint8
+
+// The values of FilterUse.
+const (
+	NoFilters        FilterUse = iota
+	NamespaceFilters           // those that name a whole namespace
+	AllFilters
+)
 
 // Schedule is an endless series of ticks.
 type Schedule interface {
@@ -77,7 +103,9 @@ type Outcome struct {
 }
 
 // LabelRule returns the rule that serves the TTL label.
-func LabelRule() *Rule { return &Rule{Name: "ttl-label"} }
+func LabelRule() *Rule {
+	return &Rule{Name: "ttl-label", Capabilities: Capabilities{Verbs: VerbsToExpire, Filters: NamespaceFilters}}
+}
 
 // applyLabel returns NotYetDue with the deadline, or the reason why the label does not apply.
 func applyLabel(record *Record) Verdict {
@@ -94,12 +122,5 @@ func applyLabel(record *Record) Verdict {
 	case traits.ttl.kind == ttlInvalid:
 		return Verdict{Reason: InvalidTTL, Detail: traits.ttlProblem()}
 	}
-	return Verdict{Reason: NotYetDue, Deadline: latest(record.labelDeadline(), record.rare().graceEnd)}
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	return Verdict{Reason: NotYetDue, Deadline: Latest(record.labelDeadline(), record.rare().graceEnd)}
 }

@@ -107,9 +107,9 @@ func (s Stop) Veto() Veto {
 		if reason := data[PauseReasonKey]; reason != "" {
 			detail += fmt.Sprintf(", saying %.1024q", reason)
 		}
-		return Veto{Reason: Paused, Detail: detail + `; "lapse resume" ends that`}
+		return Veto{Reason: Paused, On: OnHalt, Detail: detail + `; "lapse resume" ends that`}
 	case s.Annotated():
-		return Veto{Reason: Paused, Detail: fmt.Sprintf(`the ConfigMap %s/%s has %s; "lapse resume" ends that`, s.Namespace, OwnConfigMap, PausedAnnotation)}
+		return Veto{Reason: Paused, On: OnHalt, Detail: fmt.Sprintf(`the ConfigMap %s/%s has %s; "lapse resume" ends that`, s.Namespace, OwnConfigMap, PausedAnnotation)}
 	default:
 		return Veto{}
 	}

@@ -57,10 +57,12 @@ type Verdict struct {
 	// Next is the first deadline, of any rule, that is still ahead.
 	Next        time.Time
 	Propagation metav1.DeletionPropagation // set unless the object's own metadata keeps it
-	// Brief marks an Unknown that a read already under way will settle. It is not worth reporting.
-	Brief bool
+	// Transient marks an Unknown that a read already under way will settle. It is not worth reporting.
+	Transient bool
 	// Recheck, unless 0, is when to read the reason's cause again, since no watch may announce its end.
 	Recheck time.Duration
+	// WaitsOn is all that could change a verdict that keeps a due object, but for time and the object itself.
+	WaitsOn []Dependency
 }
 
 // Guarded reports whether the reason protects the object, and so is not one that passes by itself.

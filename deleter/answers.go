@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter/notify"
+	"github.com/kube-lapse/lapse/deleter/report"
 )
 
 const (
@@ -21,16 +22,17 @@ const (
 	archiveFailed decide.Reason = "ArchiveFailed"
 )
 
-func (d *Deleter) deleted(verdict decide.Verdict) {
+func (d *Deleter) deleted(verdict decide.Verdict) decide.Wait {
 	record, now := verdict.Record, d.config.Clock.Now()
-	d.accounts.update(verdict.Rule, func(a *account) { a.status.Deleted++ })
+	d.config.Policies.Deleted(verdict.Rule)
 	d.ledger.update(record, func(history *history) { history.deleted = true })
-	d.loops.deleted(verdict, now)
+	d.loops.Deleted(verdict, now)
 	d.config.Metrics.Deleted.WithLabelValues(record.Key().Resource.String(), verdict.Rule.Name).Inc()
 	d.config.Metrics.DeleteLateness.Observe(now.Sub(verdict.Deadline).Seconds())
-	d.record(outcomeDeleted, verdict, now)
-	d.notify(notify.Deleted, verdict)
+	d.config.Reporter.Audit(report.Deleted, verdict, now)
+	d.config.Notifier.Send(notify.Deleted, verdict.Record, verdict)
 	d.config.Reader.Gone(record)
+	return onItself()
 }
 
 // isGone tells the API server's 404 from that of a proxy, or of a server that has lost the route.
@@ -39,15 +41,15 @@ func isGone(err error) bool {
 }
 
 // alreadyGone is success, but not lapse's deletion. The watch will drop the object; should it not, the retry covers that.
-func (d *Deleter) alreadyGone(verdict decide.Verdict) {
-	d.recordOnce(outcomeGone, verdict)
-	d.retryLater(verdict.Record, 0, true)
+func (d *Deleter) alreadyGone(verdict decide.Verdict) decide.Wait {
+	d.auditOnce(report.Gone, verdict)
 	d.config.Reader.Gone(verdict.Record)
+	return d.retryLater(verdict.Record, 0, true)
 }
 
-func (d *Deleter) failed(verdict decide.Verdict, err error) {
+func (d *Deleter) failed(verdict decide.Verdict, err error) decide.Wait {
 	record, key := verdict.Record, verdict.Record.Key()
-	d.accounts.update(verdict.Rule, func(a *account) { a.status.Failed++ })
+	d.config.Policies.Failed(verdict.Rule)
 	var retryAfter time.Duration
 	if seconds, ok := apierrors.SuggestsClientDelay(err); ok {
 		retryAfter = min(time.Duration(seconds)*time.Second, maxRetryAfter)
@@ -58,7 +60,7 @@ func (d *Deleter) failed(verdict decide.Verdict, err error) {
 		verdict.Reason = archiveFailed
 	case apierrors.IsTooManyRequests(err):
 		verdict.Reason = "Throttled"
-		d.throttle.pause(max(retryAfter, firstBackoff))
+		d.throttle.Pause(max(retryAfter, firstBackoff))
 	case apierrors.IsConflict(err):
 		verdict.Reason = "Conflict"
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
@@ -66,18 +68,18 @@ func (d *Deleter) failed(verdict decide.Verdict, err error) {
 		verdict.Detail += "; check lapse's rights and the cluster's admission rules"
 	default:
 		// The trouble may be one API group's alone, so the others go on.
-		d.lanes.pause(key.Resource, retryAfter)
+		d.groups.Pause(key.Resource, retryAfter)
 	}
 	d.config.Metrics.Failed.WithLabelValues(key.Resource.String(), verdict.Rule.Name, string(verdict.Reason)).Inc()
-	if d.recordOnce(outcomeFailed, verdict) && (verdict.Reason == decide.Forbidden || verdict.Reason == archiveFailed) {
-		d.events.send(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
+	if d.auditOnce(report.Failed, verdict) && (verdict.Reason == decide.Forbidden || verdict.Reason == archiveFailed) {
+		d.config.Reporter.Event(record, decide.Warning{Reason: verdict.Reason, Message: verdict.Detail})
 	}
-	d.retryLater(record, retryAfter, !apierrors.IsConflict(err))
+	return d.retryLater(record, retryAfter, !apierrors.IsConflict(err))
 }
 
-// retryLater puts the object back in the heap with capped backoff. Unless the wait is binding, a new version of the
+// retryLater backs off, up to a cap. Unless the wait is binding, a new version of the
 // object is tried as soon as the watch brings it.
-func (d *Deleter) retryLater(record *decide.Record, atLeast time.Duration, binding bool) {
+func (d *Deleter) retryLater(record *decide.Record, atLeast time.Duration, binding bool) decide.Wait {
 	var at time.Time
 	d.ledger.update(record, func(history *history) {
 		history.backoff = min(max(2*history.backoff, firstBackoff), maxBackoff)
@@ -86,12 +88,5 @@ func (d *Deleter) retryLater(record *decide.Record, atLeast time.Duration, bindi
 			history.retryAt = at
 		}
 	})
-	d.config.Scheduler.NoLaterThan(record.Key(), at)
-}
-
-func latest(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
+	return decide.Wait{Until: at}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"time"
 
@@ -14,14 +13,7 @@ import (
 	"github.com/kube-lapse/lapse/deleter/archive"
 )
 
-const (
-	archiveTimeout   = 30 * time.Second
-	namespaceTimeout = 10 * time.Minute // for one with its contents
-	// expiryGap is the wait between looks for old entries, which cost one list of the days.
-	expiryGap = time.Hour
-	// haltedGap is the wait between looks at the stop, which cost no request.
-	haltedGap = time.Second
-)
+const archiveTimeout = 30 * time.Second
 
 var errUnarchived = errors.New("cannot archive it")
 
@@ -48,7 +40,7 @@ func (d *Deleter) archive(ctx context.Context, verdict decide.Verdict) error {
 func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	record, key, timeout := verdict.Record, verdict.Record.Key(), archiveTimeout
 	if key.Resource.IsNamespaces() {
-		timeout = namespaceTimeout
+		timeout = archive.LongestWrite
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -97,41 +89,4 @@ func (d *Deleter) omissions(ctx context.Context, namespace string) (*archive.Omi
 		omissions.Resources = append(omissions.Resources, resource.String())
 	}
 	return omissions, err
-}
-
-// expireEntries removes old ones until ctx ends. It waits while lapse is halted: whoever pulls the stop may need them,
-// and a clock that is ahead would take them early.
-func (d *Deleter) expireEntries(ctx context.Context) {
-	halted := func() bool { return d.config.Reader.Halt().Reason != "" }
-	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); {
-		if pause = haltedGap; halted() {
-			continue
-		}
-		removed, err := d.config.Archiving.Expire(ctx, d.config.Clock.Now().Add(-d.config.Archiving.Retention), halted)
-		if removed > 0 {
-			d.config.Log.Info("removed old entries from the archive", slog.Int("entries", removed))
-		}
-		if errors.Is(err, archive.ErrHalted) {
-			continue
-		}
-		if pause = expiryGap; err != nil && ctx.Err() == nil {
-			d.config.Log.Warn("cannot remove the archive's old entries: check that lapse may list and delete there", slog.String("error", err.Error()))
-		}
-	}
-}
-
-// removeAbandoned clears up after the processes before this one. It looks again for what was too new to tell.
-func (d *Deleter) removeAbandoned(ctx context.Context) {
-	for pause := time.Duration(0); d.config.Archiving.Archive != nil && sleep(ctx, d.config.Clock, pause); pause = namespaceTimeout {
-		removed, left, err := d.config.Archiving.RemoveAbandoned(ctx, d.config.Clock.Now().Add(-namespaceTimeout))
-		if removed > 0 {
-			d.config.Log.Info("removed abandoned temporary files from the archive", slog.Int("files", removed))
-		}
-		if err != nil && ctx.Err() == nil {
-			d.config.Log.Warn("cannot remove abandoned temporary files from the archive", slog.String("error", err.Error()))
-		}
-		if !left {
-			return
-		}
-	}
 }

@@ -14,7 +14,7 @@ import (
 // deleteTimeout leaves room for an admission webhook at its default limit of 10 seconds.
 const deleteTimeout = 15 * time.Second
 
-// client sends the only DELETE in lapse, and the status of policies.
+// client sends the only DELETE in lapse.
 type client struct {
 	dynamic dynamic.Interface
 }

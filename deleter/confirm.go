@@ -6,11 +6,12 @@ import (
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/report"
 )
 
-// promptReread is how long reading an object again may take before its surroundings must be read again too. A policy
+// promptRefetch is how long reading an object again may take before its surroundings must be read again too. A policy
 // can wait long for its turn.
-const promptReread = 100 * time.Millisecond
+const promptRefetch = 100 * time.Millisecond
 
 // version says which version of an object is to be confirmed.
 type version uint8
@@ -22,15 +23,14 @@ const (
 )
 
 // confirm comes right before every DELETE. It reads again what no watch shows, and reports whether the object is still
-// to go, under the rule whose limits were applied. If not, it has seen to the key's next step.
-func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which version) (decide.Verdict, bool) {
+// to go, under the rule whose limits were applied. If not, it returns what the key is to wait for.
+func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which version) (_ decide.Verdict, _ decide.Wait, confirmed bool) {
 	key, reader := earlier.Record.Key(), d.config.Reader
-	if !d.awaitAudit(ctx) {
-		d.retryLater(earlier.Record, 0, false)
-		return earlier, false
+	if !d.config.Reporter.AwaitAudit(ctx) {
+		return earlier, d.retryLater(earlier.Record, 0, false), false
 	}
 	// This comes before the verdict: an object that changes all the time goes only if GET, verdict and DELETE come back to back.
-	reader.RereadSurroundings(ctx, earlier.Record)
+	reader.RefreshSurroundings(ctx, earlier.Record)
 	records := []*decide.Record{earlier.Record}
 	if which == latestSeen {
 		records = reader.Records(key)
@@ -39,31 +39,30 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 	var err error
 	if verdict.Deletes() && (which == fetchedVersion || d.outdated(verdict)) {
 		began := d.config.Clock.Now()
-		if records, err = reader.Reread(ctx, verdict.Record); err == nil {
-			if d.config.Clock.Since(began) > promptReread {
-				reader.RereadSurroundings(ctx, earlier.Record)
+		if records, err = reader.Refetch(ctx, verdict.Record); err == nil {
+			if d.config.Clock.Since(began) > promptRefetch {
+				reader.RefreshSurroundings(ctx, earlier.Record)
 			}
 			verdict = d.config.Judge.Judge(records, d.config.Clock.Now())
 		}
 	}
 	switch {
 	case isGone(err):
-		d.alreadyGone(verdict)
+		return verdict, d.alreadyGone(verdict), false
 	case d.outdated(verdict):
 		verdict.Reason, verdict.Detail = decide.Unknown, fmt.Sprintf("it and its lookups cannot be read again within %s; lapse keeps trying", decide.MaxLookupAge)
-		d.recordOnce(outcomeKept, verdict)
-		d.retryLater(verdict.Record, 0, true)
+		d.auditOnce(report.Kept, verdict)
+		return verdict, d.retryLater(verdict.Record, 0, true), false
 	case err == nil && confirms(verdict, earlier) && (which != sameVersion || verdict.Record.Version() == earlier.Record.Version()):
-		return verdict, ctx.Err() == nil && d.lease.Err() == nil
+		return verdict, d.atOnce(), ctx.Err() == nil && d.config.Policies.Leads()
 	case which != latestSeen:
 		// The watch is about to bring the newer version, or the scanner has it now. It is then judged like any other.
-		d.retryLater(earlier.Record, 0, false)
+		return verdict, d.retryLater(earlier.Record, 0, false), false
 	case verdict.Deletes():
-		d.config.Scheduler.NoLaterThan(key, d.config.Clock.Now())
+		return verdict, d.atOnce(), false
 	default:
-		d.keep(verdict)
+		return verdict, d.keep(verdict), false
 	}
-	return verdict, false
 }
 
 // outdated reports whether the verdict would delete on the strength of a lookup that is too old.

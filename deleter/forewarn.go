@@ -1,14 +1,13 @@
 package deleter
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"sync"
 	"time"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter/notify"
+	"github.com/kube-lapse/lapse/deleter/report"
 )
 
 const expiresSoon decide.Reason = "ExpiresSoon"
@@ -19,9 +18,9 @@ type warned struct {
 	deadlines map[decide.Key]int64
 }
 
-// WakeAt returns the time for the heap of an object with that deadline, which is zero for none: that of its warning,
-// unless it has had it. The object keeps its one place there.
-func (d *Deleter) WakeAt(key decide.Key, deadline, now time.Time) time.Time {
+// withWarning returns the time for the heap of an object with that deadline, which is zero for none: that of its
+// warning, unless it has had it. The object keeps its one place there.
+func (d *Deleter) withWarning(key decide.Key, deadline, now time.Time) time.Time {
 	if d.config.WarnBefore == 0 {
 		return deadline
 	}
@@ -33,35 +32,40 @@ func (d *Deleter) WakeAt(key decide.Key, deadline, now time.Time) time.Time {
 	if !deadline.After(now) || d.warned.deadlines[key] == deadline.UnixMilli() {
 		return deadline
 	}
-	return latest(now, deadline.Add(-d.config.WarnBefore))
+	return decide.Latest(now, deadline.Add(-d.config.WarnBefore))
 }
 
-// ForgetWarnings drops what is known of the objects that are gone.
-func (d *Deleter) ForgetWarnings(gone func(decide.Key) bool) {
-	d.warned.mu.Lock()
-	defer d.warned.mu.Unlock()
-	maps.DeleteFunc(d.warned.deadlines, func(key decide.Key, _ int64) bool { return gone(key) })
-}
-
-// forewarn warns of a deletion that is near, or comes back for that. A reason that may pass by then spares no warning.
-func (d *Deleter) forewarn(ctx context.Context, key decide.Key) {
+// coming returns the verdict of a deletion that is still ahead. A reason that may pass by then spares no warning.
+func (d *Deleter) coming(key decide.Key) (verdict decide.Verdict, mayGo bool) {
 	if d.config.WarnBefore == 0 {
-		return
+		return verdict, false
 	}
 	now := d.config.Clock.Now()
-	coming := d.config.Judge.Forecast(d.config.Reader.Records(key), now)
-	if !mayGo(coming, now) {
-		return
+	verdict = d.config.Judge.Forecast(d.config.Reader.Records(key), now)
+	return verdict, verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Reason.Halts() || verdict.Reason == decide.Unknown || verdict.Reason == decide.InUse)
+}
+
+// rechecksToWarn reports whether the object's warning must wait for a read, as its TTL may be a copy.
+func (d *Deleter) rechecksToWarn(key decide.Key) (mayBeCopy bool) {
+	if coming, mayGo := d.coming(key); mayGo {
+		_, mayBeCopy = coming.Record.MayBeCopy()
 	}
-	if at := coming.Deadline.Add(-d.config.WarnBefore); at.After(now) {
-		d.config.Scheduler.NoLaterThan(key, at)
-		return
+	return mayBeCopy
+}
+
+// forewarn warns of a deletion that is near, or returns the time to do that.
+func (d *Deleter) forewarn(t task) (later time.Time) {
+	key, now := t.key, d.config.Clock.Now()
+	coming, mayGo := d.coming(key)
+	if at := coming.Deadline.Add(-d.config.WarnBefore); mayGo && at.After(now) {
+		return at
 	}
-	if _, mayBeCopy := coming.Record.MayBeCopy(); mayBeCopy {
-		d.config.Reader.Recheck(ctx, coming)
-		if coming = d.config.Judge.Forecast(d.config.Reader.Records(key), now); !mayGo(coming, now) {
-			return
-		}
+	if mayGo && d.rechecksToWarn(key) {
+		d.recheck(t, coming)
+		coming, mayGo = d.coming(key)
+	}
+	if !mayGo {
+		return later
 	}
 	d.warned.mu.Lock()
 	// Under the lock, an object that is dropped now is either not noted or forgotten again.
@@ -73,21 +77,9 @@ func (d *Deleter) forewarn(ctx context.Context, key decide.Key) {
 	if first {
 		coming.Reason, coming.Detail = decide.NotYetDue, fmt.Sprintf(`lapse will delete it at %s by %s: to keep it, use "lapse ttl" or "lapse protect"`,
 			coming.Deadline.UTC().Format(time.RFC3339), coming.Rule.Name)
-		d.record(outcomeWarned, coming, now)
-		d.events.send(coming.Record, decide.Warning{Reason: expiresSoon, Message: coming.Detail})
-		d.notify(notify.Warning, coming)
+		d.config.Reporter.Audit(report.Warned, coming, now)
+		d.config.Reporter.Event(coming.Record, decide.Warning{Reason: expiresSoon, Message: coming.Detail})
+		d.config.Notifier.Send(notify.Warning, coming.Record, coming)
 	}
-}
-
-func mayGo(coming decide.Verdict, now time.Time) bool {
-	return coming.Deadline.After(now) && (coming.Deletes() || coming.Reason.Halts() || coming.Reason == decide.Unknown || coming.Reason == decide.InUse)
-}
-
-func (d *Deleter) notify(kind notify.Kind, verdict decide.Verdict) {
-	if key := verdict.Record.Key(); d.config.Notifier != nil {
-		d.config.Notifier.Send(notify.Event{
-			Kind: kind, Time: d.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(),
-			UID: string(verdict.Record.UID()), Rule: verdict.Rule.Name, Deadline: verdict.Deadline.UTC(), Detail: verdict.Detail,
-		})
-	}
+	return later
 }

@@ -1,14 +1,13 @@
 package deleter
 
 import (
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/report"
 	"github.com/kube-lapse/lapse/metrics"
 )
 
@@ -26,18 +25,24 @@ type history struct {
 	stuck         bool
 }
 
-// ledger remembers the objects that are due and still there. Those that are kept wait here, outside the heap, until
-// their reason is reconsidered.
+// auditLine stands for one that is written only once for an object.
+type auditLine struct {
+	outcome report.Outcome
+	reason  decide.Reason
+	rule    string
+}
+
+// ledger remembers what has been tried and reported of the objects that are due and still there. It has no say in when
+// they are looked at.
 type ledger struct {
 	metrics *metrics.Metrics
 
 	mu        sync.Mutex
 	histories map[decide.Key]*history
-	held      map[decide.Reason]map[string]map[decide.Key]bool // by namespace
 }
 
 func newLedger(metrics *metrics.Metrics) *ledger {
-	return &ledger{metrics: metrics, histories: map[decide.Key]*history{}, held: map[decide.Reason]map[string]map[decide.Key]bool{}}
+	return &ledger{metrics: metrics, histories: map[decide.Key]*history{}}
 }
 
 // update changes the object's history and returns a copy. A re-created object starts afresh.
@@ -55,9 +60,7 @@ func (l *ledger) update(record *decide.Record, change func(*history)) history {
 	return *current
 }
 
-// attempt notes that nothing holds the object any more.
-func (l *ledger) attempt(record *decide.Record) history { return l.hold(record, "") }
-
+// hold notes why the object is kept or, with no reason, that it is not.
 func (l *ledger) hold(record *decide.Record, reason decide.Reason) history {
 	return l.update(record, func(history *history) { l.holdLocked(record.Key(), history, reason) })
 }
@@ -72,7 +75,9 @@ func (l *ledger) historyOf(record *decide.Record) history {
 	return history{}
 }
 
-func (l *ledger) wasSent(record *decide.Record) bool { return l.historyOf(record).sent }
+func (l *ledger) setTurn(verdict decide.Verdict, turn time.Time) {
+	l.update(verdict.Record, func(history *history) { history.turn, history.turnUnder = turn, verdict.Rule })
+}
 
 func (l *ledger) markStuck(record *decide.Record) {
 	l.update(record, func(history *history) {
@@ -83,33 +88,17 @@ func (l *ledger) markStuck(record *decide.Record) {
 	})
 }
 
-func (l *ledger) heldFor(reason decide.Reason, namespace string) []decide.Key {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	byNamespace := l.held[reason]
-	if namespace != "" {
-		return slices.AppendSeq(slices.Collect(maps.Keys(byNamespace[namespace])), maps.Keys(byNamespace[""]))
-	}
-	var keys []decide.Key
-	for _, held := range byNamespace {
-		keys = slices.AppendSeq(keys, maps.Keys(held))
-	}
-	return keys
-}
-
 func (l *ledger) forget(key decide.Key) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.forgetLocked(key)
 }
 
-func (l *ledger) forgetFunc(gone func(decide.Key) bool) {
+func (l *ledger) forgetAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for key := range l.histories {
-		if gone(key) {
-			l.forgetLocked(key)
-		}
+		l.forgetLocked(key)
 	}
 }
 
@@ -125,27 +114,14 @@ func (l *ledger) forgetLocked(key decide.Key) {
 	delete(l.histories, key)
 }
 
-// holdLocked moves the object from the hold that it is in, if any, to that of the reason, if any.
+// holdLocked keeps the gauge of kept objects.
 func (l *ledger) holdLocked(key decide.Key, history *history, reason decide.Reason) {
-	before, namespace := history.heldFor, key.Namespace()
-	if before == reason {
+	if history.heldFor == reason {
 		return
+	} else if history.heldFor != "" {
+		l.metrics.Protected.WithLabelValues(key.Resource.String(), string(history.heldFor)).Dec()
 	}
-	history.heldFor = reason
-	if before != "" {
-		if delete(l.held[before][namespace], key); len(l.held[before][namespace]) == 0 {
-			delete(l.held[before], namespace)
-		}
-		l.metrics.Protected.WithLabelValues(key.Resource.String(), string(before)).Dec()
-	}
-	if reason != "" {
-		if l.held[reason] == nil {
-			l.held[reason] = map[string]map[decide.Key]bool{}
-		}
-		if l.held[reason][namespace] == nil {
-			l.held[reason][namespace] = map[decide.Key]bool{}
-		}
-		l.held[reason][namespace][key] = true
+	if history.heldFor = reason; reason != "" {
 		l.metrics.Protected.WithLabelValues(key.Resource.String(), string(reason)).Inc()
 	}
 }

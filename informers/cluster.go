@@ -1,264 +1,189 @@
-// Package informers does all of lapse's reading. It finds the resources that lapse has rights on, watches their
-// labelled objects and those that policies match as compact records, and knows what is protected.
+// Package informers does all of lapse's reading. It is a facade: it runs the parts under internal, offers one read-only
+// view of what they know, and announces the keys and dependencies that change.
 package informers
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/dynamic"
-	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
-	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/informers/internal/fresh"
-	"github.com/kube-lapse/lapse/informers/internal/graph"
+	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/apicall"
+	"github.com/kube-lapse/lapse/informers/internal/clockskew"
+	"github.com/kube-lapse/lapse/informers/internal/halt"
+	"github.com/kube-lapse/lapse/informers/internal/matches"
+	"github.com/kube-lapse/lapse/informers/internal/notice"
 	"github.com/kube-lapse/lapse/informers/internal/paging"
-	"github.com/kube-lapse/lapse/informers/internal/share"
-	"github.com/kube-lapse/lapse/informers/internal/watch"
+	"github.com/kube-lapse/lapse/informers/internal/policies"
+	"github.com/kube-lapse/lapse/informers/internal/related"
+	"github.com/kube-lapse/lapse/informers/internal/snapshot"
+	"github.com/kube-lapse/lapse/informers/internal/source"
+	"github.com/kube-lapse/lapse/informers/internal/state"
+	"github.com/kube-lapse/lapse/informers/internal/watches"
 	"github.com/kube-lapse/lapse/metrics"
 )
 
-// requestTimeout bounds every request but lists and watches.
-const requestTimeout = 10 * time.Second
+// Granted is what a controller may do, as it publishes that.
+type Granted = access.Granted
 
-// Sink hears of changes. Its methods are called from many goroutines, and must not block for long.
-// No lock is held, except for Warn and Remember, which must not call the Cluster.
-type Sink interface {
-	// Changed reports a version of an object with the TTL label. previous is nil if the name is new.
-	Changed(previous, current *decide.Record)
-	// Dropped reports that such an object is gone, or has lost its label.
-	Dropped(decide.Key)
-	// Rematched reports that what policies make of an object may have changed.
-	Rematched(decide.Key)
-	// Recount reports that Cluster.Standing may have changed, in a way that makes no object due.
-	Recount()
-	// Sweep reports that objects or rules may have been dropped unannounced. Cluster.Records tells what remains.
-	Sweep()
-	// Reconsider reports that the reason may no longer hold, in the namespace and for cluster-scoped objects.
-	// An empty namespace stands for all.
-	Reconsider(reason decide.Reason, namespace string)
-	// ClockCorrected reports that times which were worked out since the clock went wrong cannot be trusted.
-	ClockCorrected()
-	// Republish reports that lapse's own ConfigMaps lack something, or that the rights have changed.
-	Republish()
-	// Warn tells of something on an object that policies match.
-	Warn(*decide.Record, decide.Warning)
-	// Remember reports that Cluster.State has changed.
-	Remember()
-}
-
-// Config is what a Cluster needs.
+// Config is what a Cluster needs. None of its functions may block, or call the Cluster.
 type Config struct {
 	REST   *rest.Config
-	Scope  Scope
+	Scope  decide.Scope
 	Guards *decide.Guards
-	Rule   *decide.Rule // the label's rule, for the gauge of eligible objects
-	// Rules turns the policies into the rules that are to run. A policy that has not changed must give the same Rule.
-	// Calls come one at a time.
-	Rules             func(policies []*decide.Record, view View) []*decide.Rule
-	DiscoveryInterval time.Duration
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
 	KyvernoConfig types.NamespacedName
-	// Own names the ConfigMap with the emergency stop. It may be empty.
-	Own types.NamespacedName
+	// Home is lapse's own namespace, which has the emergency stop. It may be empty.
+	Home string
 	// Standalone lets the process run beside an install that it is no part of.
-	Standalone bool
+	Standalone        bool
+	DiscoveryInterval time.Duration
 	// MaxClockSkew is how far the local clock may be ahead of the API server's. It is at least a second.
 	MaxClockSkew time.Duration
-	Sink         Sink
-	Clock        clock.WithDelayedExecution
-	Metrics      *metrics.Metrics
-	Log          *slog.Logger
+
+	// Wake announces a dependency. No lock is held.
+	Wake func(decide.Dependency)
+	// Recount reports a change to what the policies match, or to a RuleState.
+	Recount func()
+	Warn    func(decide.Subject, decide.Warning)
+	// Republish reports that lapse's own ConfigMaps lack something or that Granted has changed, and Remember that State has.
+	Republish, Remember func()
+
+	Clock   clock.WithDelayedExecution
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
 }
 
 // Cluster is lapse's view of the cluster. It is safe for concurrent use.
 type Cluster struct {
 	config    Config
-	metadata  metadata.Interface
-	dynamic   dynamic.Interface
-	client    rest.Interface // the dynamic client's
-	share     *share.Share
-	discovery *discovery.DiscoveryClient
-	rights    *rights
-	identity  authenticationclient.SelfSubjectReviewInterface
-	graph     *graph.Graph
-	contents  *contents
-	uses      *uses
-	newRights *fresh.Cache[string, []*decide.Resource]
-	memory    *memory
-	stop      *stop
-	probe     *watch.Probe
-	lookups   *lookups
-	notices   *notices
-	skew      *skew
-	surveys   bool
-	// unread tells a survey of a read that its user may not make.
-	unread    func(*decide.Resource, error)
-	speaksFor Granted // nil but in a survey
-
-	layout          atomic.Pointer[layout]
-	term            atomic.Pointer[term]
-	covered         atomic.Pointer[coverage]
-	coverageVersion atomic.Int64
-	member          atomic.Bool // of an install
-	refused         atomic.Bool
-	refusals        chan error                  // the first ends Run
-	outdated        atomic.Pointer[permissions] // those that a right has been found to be newer than
-	refreshError    atomic.Pointer[error]
-	refreshSoon     signal
-	statusDirty     signal
-	synced          chan struct{}
-	goroutines      sync.WaitGroup
+	notices   *notice.Board
+	skew      *clockskew.Detector
+	access    *access.Client
+	sources   *source.Client
+	memory    *state.Memory
+	snapshots *snapshot.Store
+	lookups   *apicall.Lookups
+	relations *related.Relations
+	matches   *matches.Set
+	policies  *policies.Tracker
+	halt      *halt.Halt
+	cues      cues
+	// reviewError is that of the last look at the resources and rights, if that has failed.
+	reviewError atomic.Pointer[error]
 }
 
 // New returns a Cluster that knows nothing yet.
 func New(config Config) (*Cluster, error) {
+	notices := notice.NewBoard(config.Log)
+	return assemble(config, notices, config.Clock, func(resource *decide.Resource, verb decide.Verbs, consequence string) {
+		if consequence != "" {
+			notices.Raise(slog.LevelWarn, verb.String()+" "+resource.String(), fmt.Sprintf("cannot %s %s, so %s: grant %[1]s %[4]s", verb, resource, consequence, decide.GrantAdvice),
+				slog.String("resource", resource.String()), slog.String("reason", "MissingRight"))
+		}
+	})
+}
+
+// assemble builds each part from those before it. now is the time by which records and answers age.
+func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refused func(*decide.Resource, decide.Verbs, string)) (*Cluster, error) {
+	c := &Cluster{config: config, notices: notices, skew: clockskew.New(config.Clock, config.MaxClockSkew)}
 	restConfig := rest.CopyConfig(config.REST)
 	restConfig.QPS = -1                           // reads are bounded where they are made
 	restConfig.WarningHandler = rest.NoWarnings{} // lapse does not choose the versions that are deprecated
-	c := &Cluster{
-		config:      config,
-		notices:     &notices{log: config.Log, current: map[string]string{}},
-		refreshSoon: newSignal(),
-		statusDirty: newSignal(),
-		synced:      make(chan struct{}),
-		unread:      func(*decide.Resource, error) {},
-		refusals:    make(chan error, 1),
-		newRights:   fresh.New[string, []*decide.Resource](config.Clock),
-		memory:      &memory{},
-		stop:        newStop(config.Own.Namespace),
-		probe:       watch.NewProbe(config.Clock),
-		skew:        newSkew(config.Clock, config.MaxClockSkew),
-	}
-	restConfig.Wrap(c.Dated)
+	restConfig.Wrap(c.skew.Dated)
 	restConfig.Wrap(paging.Transport)
 	httpClient, err := rest.HTTPClientFor(restConfig)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the credentials for %s: %w", restConfig.Host, err)
 	}
-	c.term.Store(newTerm(0))
-	var metadataErr, dynamicErr, discoveryErr error
-	c.metadata, metadataErr = metadata.NewForConfigAndClient(restConfig, httpClient)
-	c.client, dynamicErr = rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(restConfig), httpClient)
-	c.discovery, discoveryErr = discovery.NewDiscoveryClientForConfigAndClient(restConfig, httpClient)
-	reviews, reviewsErr := authorizationclient.NewForConfigAndClient(restConfig, httpClient)
-	identity, identityErr := authenticationclient.NewForConfigAndClient(restConfig, httpClient)
-	if err := errors.Join(metadataErr, dynamicErr, discoveryErr, reviewsErr, identityErr); err != nil {
+	var accessErr, sourceErr error
+	c.access, accessErr = access.New(restConfig, httpClient, config.Clock)
+	c.sources, sourceErr = source.New(restConfig, httpClient)
+	if err := errors.Join(accessErr, sourceErr); err != nil {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
-	c.rights, c.identity, c.lookups = &rights{client: reviews}, identity.SelfSubjectReviews(), newLookups(c)
-	c.dynamic = dynamic.New(c.client)
-	c.share = share.New(share.Config{Clock: config.Clock, Changed: func(string) { config.Sink.Recount() }})
-	c.contents, c.uses = newContents(c, config.Clock), newUses(c, config.Clock)
-	c.graph = graph.New(graph.Config{
-		Reader: graphReader{c}, Clock: config.Clock, Changed: func() { config.Sink.Remember() },
-		Released: func(reason decide.Reason, namespace string) { config.Sink.Reconsider(reason, namespace) },
+	c.memory = state.New(state.Config{Guards: config.Guards, Changed: config.Remember, Warn: config.Warn, Notices: notices, Clock: now})
+	c.snapshots = snapshot.NewStore(snapshot.Config{Scope: config.Scope, KyvernoConfig: config.KyvernoConfig, Memory: c.memory})
+	c.cues = newCues(c.snapshots, config.Metrics)
+	c.lookups = apicall.New(apicall.Config{Client: c.access.Raw(), Permissions: c.snapshots.Permissions, Clock: config.Clock})
+	c.relations = related.New(related.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Guards: config.Guards, Inheritance: c.memory.Inheritance, Remember: config.Remember,
+		Wake: config.Wake, ReviewSoon: c.cues.review.Send, Refused: refused, Clock: config.Clock, Ageing: now,
 	})
-	c.layout.Store(&layout{permissions: &permissions{catalog: &catalog{}}})
+	c.matches = matches.New(matches.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Lookups: c.lookups, Memory: c.memory, Scope: config.Scope, Guards: config.Guards,
+		Synced: c.cues.synced, Wake: config.Wake, Recount: config.Recount, Observer: c.cues.observer(c.cues.report.Send), Clock: config.Clock,
+	})
+	c.policies = policies.New(c.snapshots, c.cues.policies)
+	c.halt = halt.New(halt.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Skew: c.skew, Home: config.Home, Shard: config.Scope.Shard, Standalone: config.Standalone,
+		Wake: config.Wake, Republish: config.Republish, Notices: notices, Metrics: config.Metrics, Clock: config.Clock,
+	})
 	return c, nil
 }
 
-// Run keeps the view current until ctx ends. It outlasts every failure of the API server. Its only errors are a
-// resource name in the configuration that the cluster shows to be a mistake, and an install that it is no part of.
-func (c *Cluster) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer c.goroutines.Wait()
-	defer cancel()
-	c.goroutines.Go(func() { c.reportStatus(ctx) })
-	c.goroutines.Go(func() { c.graph.Run(ctx) })
-	c.goroutines.Go(func() { c.watchClock(ctx) })
-	c.goroutines.Go(func() { c.probe.Run(ctx, c.probeTarget, c.statusDirty.send) })
-	c.goroutines.Go(func() { c.refuse(c.keepRefreshing(ctx)) })
-	select {
-	case err := <-c.refusals:
-		return err
-	case <-ctx.Done():
-		return nil
+// watchesConfig lacks whoever is to hear of the labelled objects.
+func (c *Cluster) watchesConfig() watches.Config {
+	return watches.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Memory: c.memory, Relations: c.relations, Matches: c.matches, Policies: c.policies, Halt: c.halt,
+		Scope: c.config.Scope, Guards: c.config.Guards, KyvernoConfig: c.config.KyvernoConfig, Home: c.config.Home,
+		Wake: c.config.Wake, Warn: c.config.Warn, Rediscover: c.cues.rediscover, Observer: c.cues.observer(c.cues.coverageChanged),
+		Metrics: c.config.Metrics, Clock: c.config.Clock,
 	}
 }
 
-// refuse ends Run with the error, unless that is nil.
-func (c *Cluster) refuse(err error) {
-	if err != nil {
-		c.refused.Store(true)
-		select {
-		case c.refusals <- err:
-		default:
-		}
-	}
-}
-
-// RefreshSoon has Config.Rules called again.
-func (c *Cluster) RefreshSoon() { c.refreshSoon.send() }
+// Dated wraps a transport, so that its answers tell the API server's time.
+func (c *Cluster) Dated(next http.RoundTripper) http.RoundTripper { return c.skew.Dated(next) }
 
 // Synced is closed once every first watch has reported, failed or stayed silent for too long.
-func (c *Cluster) Synced() <-chan struct{} { return c.synced }
+func (c *Cluster) Synced() <-chan struct{} { return c.cues.synced }
 
-// Records returns the last version that each watch has seen of an object. There are none unless it is tracked.
-func (c *Cluster) Records(key decide.Key) (records []*decide.Record) {
-	current := c.layout.Load()
-	if w := current.tracker(key); w != nil {
-		if record := w.record(key.Path); record != nil {
-			records = append(records, record)
+// Ready returns nil while lapse is in a state to delete, and otherwise the cause.
+func (c *Cluster) Ready() error {
+	select {
+	case <-c.Synced():
+		if stale := c.snapshots.Load().NamespaceStale(""); stale != "" {
+			return errors.New(stale)
 		}
-	}
-	for table := range current.tablesOf(key) {
-		if record := table.record(key); record != nil {
-			records = append(records, record)
+		return nil
+	default:
+		if err := c.reviewError.Load(); err != nil {
+			return *err
 		}
-	}
-	return records
-}
-
-// Reread fetches the current version of a tracked object from the API server, and makes of it what its watch would.
-// That is one record, or none if the policies no longer match it.
-func (c *Cluster) Reread(ctx context.Context, known *decide.Record) ([]*decide.Record, error) {
-	key, rules := known.Key(), slices.Collect(known.Rules())
-	for s := range c.layout.Load().scannersOf(key) {
-		if slices.Contains(rules, s.rule) {
-			return s.reread(ctx, key)
-		}
-	}
-	read, err := c.fetch(ctx, key, rules...)
-	if err != nil {
-		return nil, err
-	}
-	now := c.config.Clock.Now()
-	if !known.FromPolicies() {
-		return []*decide.Record{c.following(known, c.config.Guards.Record(key.Resource, read.meta), read)}, nil
-	}
-	record, err := c.evaluate(ctx, key.Resource, read, rules, nil)
-	if record == nil {
-		return nil, err
-	}
-	return []*decide.Record{record.OnSchedule(known, now, func(*decide.Rule) time.Time { return now })}, nil
-}
-
-// Defer moves an object that a guard has kept from the ticks that have passed to the next.
-func (c *Cluster) Defer(key decide.Key) {
-	for table := range c.layout.Load().tablesOf(key) {
-		table.postpone(key, c.config.Clock.Now())
+		return errors.New("the first read of the cluster is under way")
 	}
 }
 
-// Gone drops an object that has been deleted from the tables that no watch would take it out of.
-func (c *Cluster) Gone(record *decide.Record) {
-	for s := range c.layout.Load().scannersOf(record.Key()) {
-		s.drop(record)
-	}
-}
+// Granted returns the rights as they were last reviewed.
+func (c *Cluster) Granted() Granted { return c.snapshots.Load().Granted() }
 
-// Namespace implements decide.Lookup.
-func (c *Cluster) Namespace(name string) *decide.Record { return c.layout.Load().namespace(name) }
+// Member reports whether the process is part of an install: it runs as a ServiceAccount of its own namespace.
+func (c *Cluster) Member() bool { return c.halt.Member() }
+
+// Refused reports whether Run is ending for an install that the process is no part of.
+func (c *Cluster) Refused() bool { return c.halt.Refused() }
+
+// Stop returns the last known state of the emergency stop, and whether that is current.
+func (c *Cluster) Stop() (stop decide.Stop, current bool) { return c.halt.Stop() }
+
+// State returns the data of decide.StateConfigMap. It is empty while there is nothing to store and nothing was.
+func (c *Cluster) State() map[string]string {
+	known := c.snapshots.Coverage()
+	var records []*decide.Record
+	for _, w := range known.Labelled {
+		records = append(records, w.All()...)
+	}
+	return c.memory.Encode(state.Present{
+		Records:      slices.Values(slices.AppendSeq(records, c.matches.All(nil))),
+		Inheritances: c.relations.Inheritances(), Protections: c.relations.Graph.Protections(), Covers: known.Covers,
+	})
+}

@@ -1,7 +1,7 @@
 package informers
 
 import (
-	"context"
+	"iter"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,68 +11,69 @@ import (
 
 // Facts implements decide.Lookup.
 func (c *Cluster) Facts(record *decide.Record, propagation metav1.DeletionPropagation) decide.Facts {
-	key, current := record.Key(), c.layout.Load()
-	facts := decide.Facts{Halt: c.halt(current), NamespaceOutOfSight: current.lacksNamespace(key.Namespace())}
 	// Whether a watch is current is read before what it has delivered, so that a yes covers the contents too.
-	if grant := current.grantFor(key); grant != nil {
-		// Only a scanner's objects are known without the right to watch, and they do not need it.
-		if facts.Synced = grant.armed.Load() && c.outdated.Load() != current.permissions; !grant.verbs.has(verbsForKyverno) {
-			facts.MissingRight = grant.missingRight
+	halted := c.halt.Veto()
+	key, known := record.Key(), c.snapshots.Coverage()
+	facts := decide.Facts{Halt: halted, NamespaceOutOfSight: known.LacksNamespace(key.Namespace()), NamespacesStale: known.NamespaceStale(key.Namespace())}
+	if grant := known.Grant(key.Area()); grant != nil {
+		needed := decide.VerbsToExpire
+		if record.FromPolicies() {
+			needed &^= decide.Watch // a rule that lacks it scans
+		}
+		if facts.Synced = grant.Synced.Load() && !known.Outdated.Load(); !grant.Verbs.Has(needed) {
+			facts.MissingRight = grant.Missing
 		}
 	}
-	facts.NamespacesStale = current.namespaceStale(key.Namespace())
-	uncovered := c.coverage().veto(record)
 	if key.Resource.Namespaced {
-		facts.Namespace = current.namespace(key.Namespace())
+		facts.Namespace = known.Namespace(key.Namespace())
 	}
-	if facts.Related = c.related(record, propagation); uncovered.Reason != "" {
+	facts.Related = c.relations.Vetoes(record, propagation)
+	if uncovered := known.Veto(record); uncovered.Reason != "" {
 		facts.Related = slices.Insert(facts.Related, 0, uncovered) // its end is announced, so nothing is read again for it
 	}
 	return facts
 }
 
-func (c *Cluster) related(record *decide.Record, propagation metav1.DeletionPropagation) []decide.Veto {
-	vetoes := c.graph.Vetoes(record, propagation)
-	if found := c.uses.found(record).veto; found.Reason != "" {
-		vetoes = append(vetoes, found)
-	}
-	return vetoes
-}
-
 // Inherited implements decide.Lookup.
-func (c *Cluster) Inherited(record *decide.Record) decide.Veto {
-	if _, may := record.MayBeCopy(); !may {
-		return decide.Veto{}
-	}
-	return c.uses.found(record).inherited
+func (c *Cluster) Inherited(record *decide.Record) decide.Veto { return c.relations.Inherited(record) }
+
+// Namespace implements decide.Lookup.
+func (c *Cluster) Namespace(name string) *decide.Namespace { return c.snapshots.Load().Namespace(name) }
+
+// Filtered implements decide.Lookup.
+func (c *Cluster) Filtered(rule *decide.Rule, key decide.Key) decide.Veto {
+	return c.snapshots.Coverage().Filtered(rule, key)
 }
 
-// RereadSurroundings brings up to date all that Facts and Inherited know by no watch. It comes before each DELETE.
-func (c *Cluster) RereadSurroundings(ctx context.Context, record *decide.Record) {
-	c.awaitNewRights(ctx, record.Key())
-	c.rereadNamespace(ctx, record.Key().Namespace())
-	c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
-	c.inspect(ctx, record, true)
-	c.graph.Reread(ctx, record.Key())
+// InForce implements decide.Lookup.
+func (c *Cluster) InForce(rule *decide.Rule) bool { return c.policies.InForce(rule) }
+
+// RuleState implements decide.Lookup.
+func (c *Cluster) RuleState(rule *decide.Rule, namespace string) decide.RuleState {
+	if c.skew.IsAhead() { // no status may be written by a wrong clock
+		return decide.RuleState{}
+	}
+	stale := c.policies.StaleReason(rule)
+	state := c.matches.Progress(rule, namespace)
+	state.StaleReason = stale
+	return state
 }
 
-// inspect reads what concerns one object alone. thorough includes the contents of a Namespace.
-func (c *Cluster) inspect(ctx context.Context, record *decide.Record, thorough bool) {
-	if record.Key().Resource.Namespaced {
-		c.uses.inspect(ctx, record)
-	} else {
-		c.uses.note(record, finding{veto: c.contents.inspect(ctx, record.Key(), thorough)})
-	}
-}
+// Halt returns what keeps every object, if anything does.
+func (c *Cluster) Halt() decide.Veto { return c.halt.Veto() }
 
-// Recheck reads again just what the verdict rests on by no watch. It is for an object that is kept, or is not due yet.
-func (c *Cluster) Recheck(ctx context.Context, verdict decide.Verdict) {
-	if verdict.Reason != decide.ProtectedDependent {
-		c.inspect(ctx, verdict.Record, verdict.Reason == decide.Unknown)
-		return
-	}
-	c.relistUnwatched(ctx, c.config.Clock.Now().Add(-relistAge))
-	if protected, held := c.graph.Recheck(ctx, verdict.Record, verdict.Propagation); held {
-		c.contents.recheck(ctx, protected)
-	}
-}
+// Records returns the last version that each watch or scan has seen of an object. There are none unless it is tracked.
+func (c *Cluster) Records(key decide.Key) []*decide.Record { return c.matches.Records(key) }
+
+// Matches yields the records that may have a result of the rule or, if that is nil, of any policy.
+func (c *Cluster) Matches(rule *decide.Rule) iter.Seq[*decide.Record] { return c.matches.All(rule) }
+
+// Defer moves an object that a guard has kept from the ticks that have passed to the next, and reports whether there
+// were any.
+func (c *Cluster) Defer(key decide.Key) bool { return c.matches.Defer(key) }
+
+// Gone drops an object that has been deleted from wherever no watch would take it out.
+func (c *Cluster) Gone(record *decide.Record) { c.matches.Gone(record) }
+
+// Rescan has the objects of a rule that scans evaluated again, now that a tick has passed. It does not wait for that.
+func (c *Cluster) Rescan(rule *decide.Rule) { c.matches.Rescan(rule) }

@@ -1,5 +1,5 @@
-// Package scheduler holds every deadline in one heap, and hands each key on when its time comes.
-// One goroutine owns the one timer.
+// Package scheduler owns when each key is next looked at, and knows nothing of why. A key is in at most one place: in
+// the heap, in the ready queue, with a worker, or parked. One goroutine owns the one timer.
 package scheduler
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/heap"
 	"github.com/kube-lapse/lapse/metrics"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -31,8 +32,6 @@ const (
 type Config struct {
 	Clock   clock.Clock
 	Metrics *metrics.Metrics
-	// RuleOf returns the rule under which a due key takes its turn. It must not call the Scheduler.
-	RuleOf func(decide.Key) *decide.Rule
 }
 
 // Workers take the keys that are due. No method may block.
@@ -41,90 +40,119 @@ type Workers interface {
 	Room() (some, forLate bool)
 	// Freed is sent to when Room may have a better answer.
 	Freed() <-chan struct{}
+	// Take must be followed by a call of Done.
 	Take(key decide.Key, late bool)
+	// RuleOf returns the rule under which a due key takes its turn. It must not call the Scheduler.
+	RuleOf(decide.Key) *decide.Rule
 }
 
 // Scheduler is safe for concurrent use. It accepts deadlines before Run starts.
 type Scheduler struct {
 	config Config
-	wake   chan struct{}
+	sooner wake.Signal
 	// awakeAt is nil unless the timer goroutine runs.
 	awakeAt atomic.Pointer[time.Time]
 
-	mu        sync.Mutex
-	deadlines heap.Heap[decide.Key] // in Unix milliseconds: nanoseconds overflow in 2262
-	line      line                  // a key is in one of the two at most
-	// runsSince is 0 while Run does not run. Every key is then in the heap, as only a line that moves sheds those that
-	// are cancelled.
+	mu sync.Mutex
+	// deadlines is in Unix milliseconds, as nanoseconds overflow in 2262. It also has the time limits of parked keys.
+	deadlines heap.Heap[decide.Key]
+	ready     readyQueue
+	working   working
+	parked    parking
+	// workers is nil while Run does not run. No key is ready then, as only a queue that moves sheds those that are cancelled.
+	workers   Workers
 	runsSince int64
 }
 
 // New returns an empty Scheduler.
 func New(config Config) *Scheduler {
-	return &Scheduler{config: config, wake: make(chan struct{}, 1)}
+	return &Scheduler{config: config, sooner: wake.NewSignal(), working: newWorking()}
 }
 
-// Set adds or moves the key's deadline.
-func (s *Scheduler) Set(key decide.Key, at time.Time) { s.set(key, at, true) }
-
-// NoLaterThan is Set, but leaves an earlier deadline in place. It is for callers whose knowledge may be older than
-// that of the last Set: a key that is handed on too early is only judged again, while a late one is missed.
-func (s *Scheduler) NoLaterThan(key decide.Key, at time.Time) { s.set(key, at, false) }
-
-func (s *Scheduler) set(key decide.Key, at time.Time, mayPostpone bool) {
-	millis := at.Add(time.Millisecond - 1).UnixMilli() // rounded up, so never early
+// Set follows each change to the key's object, with its deadline or the zero time for none. Whatever the key was
+// waiting for is void.
+func (s *Scheduler) Set(key decide.Key, due time.Time) {
 	s.mu.Lock()
 	defer s.unlock()
-	if now := s.config.Clock.Now(); !at.After(now) && s.runsSince != 0 {
-		s.deadlines.Remove(key)
-		s.line.add(key, waiter{s.config.RuleOf(key), millis, now.UnixMilli()}, now)
-		s.wakeUp()
-		return
+	if !s.working.noteChange(key, due) {
+		s.parked.remove(key)
+		s.placeLocked(key, due)
 	}
-	if !mayPostpone {
-		if _, inLine := s.line.waiting[key]; inLine {
-			return
-		}
-		if current, ok := s.deadlines.Get(key); ok {
-			millis = min(millis, current)
-		}
-	}
-	delete(s.line.waiting, key)
-	if _, earliest, waiting := s.deadlines.Peek(); !waiting || millis < earliest {
-		s.wakeUp()
-	}
-	s.deadlines.Set(key, millis)
 }
 
-func (s *Scheduler) wakeUp() {
-	select {
-	case s.wake <- struct{}{}:
+// Done takes a key back from its worker.
+func (s *Scheduler) Done(key decide.Key, wait decide.Wait) {
+	s.mu.Lock()
+	defer s.unlock()
+	now := s.config.Clock.Now()
+	switch again, due := s.working.end(key, wait); {
+	case again:
+		s.placeLocked(key, decide.Earliest(due, now))
+	case wait.IsZero():
+	case !wait.Until.IsZero() && !wait.Until.After(now):
+		s.placeLocked(key, wait.Until)
 	default:
+		s.placeLocked(key, wait.Until)
+		s.parked.add(key, wait.On)
 	}
 }
 
-// Cancel removes the key's deadline, if it has one.
-func (s *Scheduler) Cancel(key decide.Key) {
+// Wake announces that a dependency has changed. The keys that wait on it are due at once, and no others.
+func (s *Scheduler) Wake(dependency decide.Dependency) {
 	s.mu.Lock()
 	defer s.unlock()
-	s.deadlines.Remove(key)
-	delete(s.line.waiting, key)
+	s.working.noteWake(dependency)
+	now := s.config.Clock.Now()
+	for key := range s.parked.waiters[dependency] {
+		s.parked.remove(key)
+		s.placeLocked(key, now)
+	}
 }
 
-// CancelFunc removes the deadline of every key for which gone returns true. gone must not call the Scheduler.
-func (s *Scheduler) CancelFunc(gone func(decide.Key) bool) {
+// Sweep drops each key for which gone returns true. gone must not call the Scheduler.
+func (s *Scheduler) Sweep(gone func(decide.Key) bool) {
 	s.mu.Lock()
 	defer s.unlock()
 	s.deadlines.RemoveFunc(gone)
-	maps.DeleteFunc(s.line.waiting, func(key decide.Key, _ waiter) bool { return gone(key) })
+	maps.DeleteFunc(s.ready.waiting, func(key decide.Key, _ waiter) bool { return gone(key) })
+	for key := range s.parked.keys {
+		if gone(key) {
+			s.parked.remove(key)
+		}
+	}
+	for key := range s.working.keys {
+		if gone(key) {
+			s.working.noteChange(key, time.Time{})
+		}
+	}
+}
+
+// placeLocked puts the key in the heap or the ready queue or, for the zero time, in neither.
+func (s *Scheduler) placeLocked(key decide.Key, at time.Time) {
+	millis := at.Add(time.Millisecond - 1).UnixMilli() // rounded up, so never early
+	switch now := s.config.Clock.Now(); {
+	case at.IsZero():
+		s.deadlines.Remove(key)
+		delete(s.ready.waiting, key)
+	case !at.After(now) && s.workers != nil:
+		s.deadlines.Remove(key)
+		s.ready.add(key, waiter{s.workers.RuleOf(key), millis, now.UnixMilli()}, now)
+		s.sooner.Send()
+	default:
+		delete(s.ready.waiting, key)
+		if _, earliest, waiting := s.deadlines.Peek(); !waiting || millis < earliest {
+			s.sooner.Send()
+		}
+		s.deadlines.Set(key, millis)
+	}
 }
 
 // Run hands each key that falls due to the workers, until ctx ends.
 // While they have no room, the backlog stays here, where it can still be moved or cancelled.
-// It may be called again once it has returned.
+// It may be called again once it has returned and each key is Done. What was parked is then looked at afresh.
 func (s *Scheduler) Run(ctx context.Context, workers Workers) {
-	s.setRunning(s.config.Clock.Now().UnixMilli())
-	defer s.setRunning(0)
+	s.begin(workers)
+	defer s.end()
 	timer := s.config.Clock.NewTimer(maxSleep)
 	defer timer.Stop()
 	defer s.awakeAt.Store(nil)
@@ -139,20 +167,30 @@ func (s *Scheduler) Run(ctx context.Context, workers Workers) {
 		timer.Reset(sleep)
 		select {
 		case <-timer.C():
-		case <-s.wake:
+		case <-s.sooner:
 		case <-workers.Freed():
 		case <-ctx.Done():
 		}
 	}
 }
 
-func (s *Scheduler) setRunning(since int64) {
+func (s *Scheduler) begin(workers Workers) {
 	s.mu.Lock()
 	defer s.unlock()
-	for key, w := range s.line.waiting {
+	s.workers, s.runsSince = workers, s.config.Clock.Now().UnixMilli()
+	for key := range s.parked.keys {
+		s.deadlines.Set(key, s.runsSince)
+	}
+	s.parked = parking{}
+}
+
+func (s *Scheduler) end() {
+	s.mu.Lock()
+	defer s.unlock()
+	for key, w := range s.ready.waiting {
 		s.deadlines.Set(key, w.deadline)
 	}
-	s.runsSince, s.line = since, line{}
+	s.workers, s.ready = nil, readyQueue{}
 }
 
 // Healthy returns an error if the timer goroutine has hung.
@@ -163,7 +201,7 @@ func (s *Scheduler) Healthy() error {
 	return nil
 }
 
-// popDue moves some due keys from the heap into line, and returns how long it is until there are more.
+// popDue moves some due keys from the heap to the ready queue, and returns how long it is until there are more.
 func (s *Scheduler) popDue(now time.Time) time.Duration {
 	s.mu.Lock()
 	defer s.unlock()
@@ -177,7 +215,8 @@ func (s *Scheduler) popDue(now time.Time) time.Duration {
 			return min(left, maxSleep)
 		}
 		s.deadlines.Pop()
-		s.line.add(key, waiter{s.config.RuleOf(key), millis, max(millis, s.runsSince)}, now)
+		s.parked.remove(key)
+		s.ready.add(key, waiter{s.workers.RuleOf(key), millis, max(millis, s.runsSince)}, now)
 	}
 	return 0
 }
@@ -189,13 +228,14 @@ func (s *Scheduler) next(now time.Time, workers Workers) (key decide.Key, late, 
 	}
 	s.mu.Lock()
 	defer s.unlock()
-	if key, late, ok = s.line.next(now, forLate); ok {
-		s.config.Metrics.TimerLateness.Observe(max(0, now.Sub(time.UnixMilli(s.line.leave(key).since)).Seconds()))
+	if key, late, ok = s.ready.next(now, forLate); ok {
+		s.working.begin(key)
+		s.config.Metrics.TimerLateness.Observe(max(0, now.Sub(time.UnixMilli(s.ready.leave(key).since)).Seconds()))
 	}
 	return key, late, ok
 }
 
 func (s *Scheduler) unlock() {
-	s.config.Metrics.HeapDepth.Set(float64(s.deadlines.Len() + len(s.line.waiting)))
+	s.config.Metrics.HeapDepth.Set(float64(s.deadlines.Len() + len(s.ready.waiting)))
 	s.mu.Unlock()
 }

@@ -37,19 +37,33 @@ type rig struct {
 	due     chan decide.Key
 	freed   chan struct{}
 	noLater atomic.Bool // the backlog has all the workers that it may
+	holds   atomic.Bool // the test says when a key is Done
 }
 
-func (r *rig) Room() (some, forLate bool)  { return len(r.due) == 0, !r.noLater.Load() }
-func (r *rig) Freed() <-chan struct{}      { return r.freed }
-func (r *rig) Take(key decide.Key, _ bool) { r.due <- key }
+func (r *rig) Room() (some, forLate bool) { return len(r.due) == 0, !r.noLater.Load() }
+func (r *rig) Freed() <-chan struct{}     { return r.freed }
 
-// newRig has the keys that end in "!" belong to a rule of their own.
+func (r *rig) Take(key decide.Key, _ bool) {
+	if r.due <- key; !r.holds.Load() {
+		r.Done(key, decide.Wait{})
+	}
+}
+
+var otherRule = &decide.Rule{}
+
+// RuleOf has the keys that end in "!" belong to a rule of their own.
+func (*rig) RuleOf(key decide.Key) *decide.Rule {
+	if strings.HasSuffix(key.Path, "!") {
+		return otherRule
+	}
+	return nil
+}
+
 func newRig(clock clock.Clock) *rig {
-	r, rules := &rig{start: time.Now(), due: make(chan decide.Key, 1), freed: make(chan struct{})}, map[bool]*decide.Rule{true: {}}
-	r.Scheduler = New(Config{Clock: clock, Metrics: metrics.New(prometheus.NewRegistry()), RuleOf: func(key decide.Key) *decide.Rule {
-		return rules[strings.HasSuffix(key.Path, "!")]
-	}})
-	return r
+	return &rig{
+		Scheduler: New(Config{Clock: clock, Metrics: metrics.New(prometheus.NewRegistry())}),
+		start:     time.Now(), due: make(chan decide.Key, 1), freed: make(chan struct{}),
+	}
 }
 
 func withRig(t *testing.T, test func(*rig)) {
@@ -118,16 +132,14 @@ func TestKeysAreHandedOnInOrderAtTheirDeadlines(t *testing.T) {
 
 func TestADeadlineCanBeMovedOrCancelled(t *testing.T) {
 	withRig(t, func(r *rig) {
-		for _, path := range []string{"sooner", "later", "cancelled", "swept", "not postponed"} {
+		for _, path := range []string{"sooner", "later", "cancelled", "swept"} {
 			r.Set(key(path), r.after(time.Minute))
 		}
 		r.Set(key("sooner"), r.after(time.Second))
 		r.Set(key("later"), r.after(2*time.Minute))
-		r.NoLaterThan(key("not postponed"), r.after(3*time.Minute))
-		r.Cancel(key("cancelled"))
-		r.CancelFunc(func(k decide.Key) bool { return k.Path == "swept" })
+		r.Set(key("cancelled"), time.Time{})
+		r.Sweep(func(k decide.Key) bool { return k.Path == "swept" })
 		r.requireNext("sooner", time.Second)
-		r.requireNext("not postponed", time.Minute)
 		r.requireNext("later", 2*time.Minute)
 		r.requireNoMore()
 	})
@@ -138,10 +150,9 @@ func TestABacklogCanStillBeChangedAndAnUpdateKeepsItsPlace(t *testing.T) {
 		r.fill(r.after(time.Second), "busy", "cancelled", "swept", "postponed", "quiet")
 		time.Sleep(4 * time.Second)
 		r.Set(key("busy"), r.start)
-		r.NoLaterThan(key("quiet"), r.after(time.Minute))
 		r.Set(key("postponed"), r.after(time.Minute))
-		r.Cancel(key("cancelled"))
-		r.CancelFunc(func(k decide.Key) bool { return k.Path == "swept" })
+		r.Set(key("cancelled"), time.Time{})
+		r.Sweep(func(k decide.Key) bool { return k.Path == "swept" })
 		assert.InDelta(t, 3, testutil.ToFloat64(r.config.Metrics.HeapDepth), 0)
 		for _, path := range []string{"in hand", "busy", "quiet"} {
 			r.requireNext(path, 4*time.Second)

@@ -49,6 +49,7 @@ type expression struct {
 	want                                  *cel.Type
 	program                               *celexpr.Program
 	readsBody, readsNamespace, readsClock bool
+	namespaceUses                         []celexpr.Use
 }
 
 func compileCondition(b *budget.Budget, condition v1alpha1.Condition) (*expression, error) {
@@ -94,7 +95,7 @@ func (e *expression) findReads(checked *cel.Ast) error {
 		case objectVariable:
 			e.readsBody = e.readsBody || field != "metadata" && field != "kind" && field != "apiVersion"
 		case namespaceVariable:
-			e.readsNamespace = true
+			e.readsNamespace, e.namespaceUses = true, append(e.namespaceUses, use)
 			if field != "" && (field != "metadata" || use.Inner != "" && !slices.Contains(celexpr.NamespaceFields(), use.Inner)) {
 				return fmt.Errorf("%s reads a field that %s lacks: it has only %s, under metadata", e.name, namespaceVariable, strings.Join(celexpr.NamespaceFields(), ", "))
 			}

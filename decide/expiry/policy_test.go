@@ -189,6 +189,13 @@ func TestAnExclusionByANamespaceThatIsNotKnownKeepsTheObject(t *testing.T) {
 	assert.True(t, outcome.Reason == decide.Unknown && outcome.Expiry.IsZero() && outcome.ReadNamespace, outcome)
 }
 
+func TestAnExclusionThatTheBudgetCannotPayForKeepsTheObject(t *testing.T) {
+	rule := mustBind(t, anyConfigMap, inAnHour, "exclude: [{names: ['"+strings.Repeat("*", 1000)+"']}]")
+	object := newObject(t, rule, "")
+	object.Meta.Name = strings.Repeat("a", 1_000_000)
+	assert.Equal(t, decide.EvaluationError, rule.Evaluate(object).Reason)
+}
+
 func TestExpiryCountsFromTheRightMoment(t *testing.T) {
 	const (
 		renewed      = `annotations: {lapse.dev/renewed-at: "2030-01-02T08:00:00Z"}`

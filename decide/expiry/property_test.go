@@ -24,7 +24,7 @@ type world struct {
 	namespaces map[string]*metav1.ObjectMeta
 	guards     decide.Guards
 	facts      decide.Facts
-	standing   decide.Standing
+	standing   decide.RuleState
 }
 
 type randomPolicy struct {
@@ -69,11 +69,11 @@ func newWorld(seed uint64) *world {
 	return w
 }
 
-func (w *world) Namespace(name string) *decide.Record {
+func (w *world) Namespace(name string) *decide.Namespace {
 	if w.namespaces[name] == nil {
 		return nil
 	}
-	return w.guards.Record(served[3], w.namespaces[name])
+	return w.guards.Namespace(served[3], w.namespaces[name])
 }
 
 func (w *world) Facts(record *decide.Record, _ metav1.DeletionPropagation) decide.Facts {
@@ -86,9 +86,9 @@ func (w *world) Inherited(*decide.Record) decide.Veto          { return decide.V
 func (w *world) InForce(*decide.Rule) bool                     { return true }
 func (w *world) Filtered(*decide.Rule, decide.Key) decide.Veto { return decide.Veto{} }
 
-func (w *world) Standing(*decide.Rule) decide.Standing { return w.standing }
-func (w *world) TakenOver(*decide.Rule) bool           { return true }
-func (w *world) Tripped(*decide.Rule) bool             { return false }
+func (w *world) RuleState(*decide.Rule, string) decide.RuleState { return w.standing }
+func (w *world) TakenOver(*decide.Rule) bool                     { return true }
+func (w *world) Tripped(*decide.Rule) bool                       { return false }
 
 // due returns the names of the objects that would be deleted a day after their creation.
 func (w *world) due(t *testing.T) (names []string) {
@@ -101,7 +101,7 @@ func (w *world) due(t *testing.T) (names []string) {
 		}
 		if rule, err := bind(t, "", "match: {resources: [configmaps], "+p.match+"}", p.timing,
 			"exclude: ["+strings.Join(p.exclude, ",")+"]", "conditions: ["+strings.Join(conditions, ",")+"]"); err == nil {
-			rule.Policy = &decide.Record{}
+			rule.Policy = decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{}, nil)
 			rules = append(rules, rule)
 		}
 	}
@@ -150,7 +150,7 @@ func (w *world) restrictions() map[string]func() {
 		"field is garbled":     func() { editData(func(data map[string]any) { data["ttl"] = w.pick("", "1M", "-1h") }) },
 		"unreadable renewal":   func() { object.Meta.Annotations[decide.RenewedAtAnnotation] = "yesterday" },
 		"unseen Namespace":     func() { delete(w.namespaces, namespace) },
-		"policies not current": func() { w.standing.PoliciesStale = "no answer" },
+		"policies not current": func() { w.standing.StaleReason = "no answer" },
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 // Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	rule := &decide.Rule{
+		Capabilities: decide.Capabilities{Verbs: decide.AllVerbs}, NamespaceParts: p.namespaceParts(),
 		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(),
 		After: p.after, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		DryRun: p.Spec.DryRun, Limits: p.limits,
@@ -45,6 +46,19 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		}
 	}
 	return rule, nil
+}
+
+func (p *Policy) namespaceParts() decide.NamespaceParts {
+	parts := decide.NamespaceParts{}
+	for _, each := range append(slices.Clip(p.exclude), p.match) {
+		parts.AddSelector(each.namespaceSelector)
+	}
+	for _, each := range p.expressions() {
+		for _, use := range each.namespaceUses {
+			parts.AddRead(use.Inner, use.Key)
+		}
+	}
+	return parts
 }
 
 func resolve(name decide.ResourceName, served []*decide.Resource) (*decide.Resource, error) {
@@ -97,7 +111,7 @@ func (p *Policy) Namespaces() []string {
 
 // Since returns the value for Rule.Since. Only ticks that passed while lapse was not there are made up for: those
 // from before an edit, or from a time when the policy could not run, are not.
-func Since(policy *decide.Record, status v1alpha1.PolicyStatus, now time.Time) time.Time {
+func Since(policy *decide.Document, status v1alpha1.PolicyStatus, now time.Time) time.Time {
 	switch {
 	case status.ObservedGeneration == policy.Generation() && status.NextRun != nil:
 		return status.NextRun.Add(-time.Millisecond)

@@ -155,7 +155,7 @@ func TestFiltersKeepWhatTheyNameAndTheLabelHeedsOnlyWholeNamespaces(t *testing.T
 		{5, "ci/a", decide.ProtectedResource, ""},
 	} {
 		key := decide.Key{Resource: served[test.resource], Path: test.path}
-		assert.Equal(t, test.policy, filters.Veto(&decide.Rule{Kyverno: true}, key).Reason, key)
+		assert.Equal(t, test.policy, filters.Veto(&decide.Rule{Capabilities: decide.Capabilities{Filters: decide.AllFilters}}, key).Reason, key)
 		assert.Equal(t, test.label, filters.Veto(decide.LabelRule(), key).Reason, key)
 	}
 }

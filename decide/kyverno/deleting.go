@@ -34,7 +34,7 @@ type deleting struct {
 	exceptions                        []exception
 }
 
-func compileDeleting(c *common, content map[string]any, exceptions []*decide.Record) (*deleting, commonSpec, error) {
+func compileDeleting(c *common, content map[string]any, exceptions []*decide.Document) (*deleting, commonSpec, error) {
 	var spec deletingSpec
 	p := &deleting{namespaced: c.namespace != ""}
 	err := body.Spec(content, &spec)
@@ -43,6 +43,7 @@ func compileDeleting(c *common, content map[string]any, exceptions []*decide.Rec
 	}
 	if err == nil {
 		c.selector, c.namespaces = p.objectSelector, namesIn(p.namespaceSelector)
+		c.namespaceParts.AddSelector(p.namespaceSelector)
 		p.variables, p.conditions, err = c.compileExpressions(spec.Variables, spec.Conditions)
 	}
 	if err == nil {

@@ -20,9 +20,6 @@ func IsExceptions(resource schema.GroupResource) bool {
 	return resource == schema.GroupResource{Group: deletingGroup, Resource: "policyexceptions"}
 }
 
-// HeedsExceptions reports whether a PolicyException can name such a policy.
-func HeedsExceptions(policies *decide.Resource) bool { return policies.Group == deletingGroup }
-
 // exceptionSpec leaves out the fields that concern other kinds of policy. Without them an exception spares more.
 type exceptionSpec struct {
 	MatchConditions []expressionSpec `json:"matchConditions"`
@@ -36,12 +33,12 @@ type exception struct {
 }
 
 // ExceptionsTo returns those of the exceptions that name the policy.
-func ExceptionsTo(policy *decide.Record, exceptions []*decide.Record) []*decide.Record {
+func ExceptionsTo(policy *decide.Document, exceptions []*decide.Document) []*decide.Document {
 	key := policy.Key()
-	return slices.DeleteFunc(slices.Clone(exceptions), func(exception *decide.Record) bool {
-		spec, _ := exception.Body()["spec"].(map[string]any)
+	return slices.DeleteFunc(slices.Clone(exceptions), func(exception *decide.Document) bool {
+		spec, _ := exception.Body["spec"].(map[string]any)
 		references, _ := spec["policyRefs"].([]any)
-		return !HeedsExceptions(key.Resource) || !slices.ContainsFunc(references, func(item any) bool {
+		return key.Resource.Group != deletingGroup || !slices.ContainsFunc(references, func(item any) bool {
 			reference, _ := item.(map[string]any)
 			return reference["kind"] == key.Resource.Kind && reference["name"] == key.Name()
 		})
@@ -49,11 +46,11 @@ func ExceptionsTo(policy *decide.Record, exceptions []*decide.Record) []*decide.
 }
 
 // compileExceptions stops the policy for one that is broken, like any other exclusion.
-func (c *common) compileExceptions(records []*decide.Record) (exceptions []exception, err error) {
+func (c *common) compileExceptions(records []*decide.Document) (exceptions []exception, err error) {
 	defer func(own []Reach) { c.reach = own }(c.reach)
 	for _, record := range records {
 		compiled, spec := exception{name: "the PolicyException " + record.Key().Path}, exceptionSpec{}
-		content, _ := record.Body()["spec"].(map[string]any)
+		content, _ := record.Body["spec"].(map[string]any)
 		if err = runtime.DefaultUnstructuredConverter.FromUnstructured(content, &spec); err == nil {
 			_, compiled.conditions, err = c.compileExpressions(nil, spec.MatchConditions)
 		}

@@ -89,6 +89,7 @@ func (c *common) compileExpression(env *celexpr.Environment, role string, spec e
 			c.readsBody = c.readsBody || use.Field != "metadata" && use.Field != "kind"
 		case namespaceVariable:
 			c.readsNamespace = true
+			c.namespaceParts.AddRead(use.Inner, use.Key)
 			if use.Field != "metadata" || !slices.Contains(celexpr.NamespaceFields(), use.Inner) {
 				c.looksUp, c.wholeNamespace = true, true
 			}

@@ -45,8 +45,8 @@ func (filters Filters) Veto(rule *decide.Rule, key decide.Key) decide.Veto {
 		if f.kind.kind == "*" && f.namespace != "*" {
 			reason = decide.ProtectedNamespace
 		}
-		if (rule.Kyverno || reason == decide.ProtectedNamespace) && value.Glob(f.namespace, namespace) && value.Glob(f.name, name) && f.covers(key.Resource) {
-			return decide.Veto{Reason: reason, Detail: fmt.Sprintf("Kyverno's resourceFilters have %.200q", f.text)}
+		if (rule.Filters == decide.AllFilters || reason == decide.ProtectedNamespace) && value.Glob(f.namespace, namespace) && value.Glob(f.name, name) && f.covers(key.Resource) {
+			return decide.Veto{Reason: reason, Detail: fmt.Sprintf("Kyverno's resourceFilters have %.200q", f.text), On: decide.OnFilters}
 		}
 	}
 	return decide.Veto{}

@@ -94,6 +94,10 @@ func (c *common) compileEntry(spec entrySpec, excludes bool) (e entry, err error
 	}
 	if e.namespaceSelector, err = compileSelector(e.NamespaceSelector); err != nil {
 		return e, fmt.Errorf("namespaceSelector: %w", err)
+	} else if e.namespaceSelector != nil {
+		if c.namespaceParts.AddSelector(e.namespaceSelector.exact); len(e.namespaceSelector.globs) > 0 {
+			c.namespaceParts.AddRead("labels", "")
+		}
 	}
 	return e, nil
 }

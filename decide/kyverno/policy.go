@@ -66,6 +66,7 @@ type common struct {
 	inadmissible error
 
 	hasConditions, readsBody, readsClock, readsNamespace, looksUp bool
+	namespaceParts                                                decide.NamespaceParts
 	// reach bounds the lookups.
 	reach []Reach
 	// wholeNamespace is set if an expression may read more of the Namespace than lapse keeps.
@@ -81,9 +82,9 @@ type commonSpec struct {
 }
 
 // Compile reads a policy of any served version. exceptions are the PolicyExceptions that name it.
-func Compile(b *budget.Budget, content map[string]any, exceptions []*decide.Record) (p *Policy, err error) {
+func Compile(b *budget.Budget, content map[string]any, exceptions []*decide.Document) (p *Policy, err error) {
 	object := unstructured.Unstructured{Object: content}
-	p = &Policy{common: common{compiling: b, namespace: object.GetNamespace(), selector: labels.Everything()}}
+	p = &Policy{common: common{compiling: b, namespace: object.GetNamespace(), selector: labels.Everything(), namespaceParts: decide.NamespaceParts{}}}
 	var spec commonSpec
 	if object.GroupVersionKind().Group == cleanupGroup {
 		p.format, spec, err = compileCleanup(&p.common, content)
@@ -123,8 +124,13 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	if len(b.resources) == 0 {
 		return nil, emptyError{b}
 	}
+	_, heedsExceptions := p.format.(*deleting)
 	rule := &decide.Rule{
-		Kyverno: true, Evaluate: p.outcome, Resources: b.resources, Namespace: p.namespace, Selector: p.selector, ReadsBody: p.readsBody,
+		Capabilities: decide.Capabilities{
+			Verbs: decide.List | decide.Delete, Filters: decide.AllFilters, HeedsExceptions: heedsExceptions,
+			ScansWithoutWatch: true, OwnsPropagation: true, SharesStatus: true,
+		},
+		NamespaceParts: p.namespaceParts, Evaluate: p.outcome, Resources: b.resources, Namespace: p.namespace, Selector: p.selector, ReadsBody: p.readsBody,
 		Schedule: p.schedule, Propagation: p.propagation, Notes: slices.Concat(p.notes, b.skipped), Versions: map[*decide.Resource]string{},
 	}
 	for resource, version := range b.versions {

@@ -68,10 +68,10 @@ func TestALookupCannotGoBeyondItsReach(t *testing.T) {
 
 func TestAnExceptionLooksNothingUp(t *testing.T) {
 	const lookup = "size(resource.List('v1', 'pods', 'ci').items)"
-	exception := decide.PolicyRecord(&decide.Resource{}, &metav1.ObjectMeta{Name: "probe"},
+	exception := decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{Name: "probe"},
 		parse(t, fmt.Sprintf(`spec: {matchConditions: [{name: test, expression: "%s == 0 && resource.List('v1', 'nodes', '') != 0"}]}`, lookup)))
 	policy, err := Compile(new(budget.Budget), parse(t, fmt.Sprintf(`{apiVersion: policies.kyverno.io/v1, metadata: {creationTimestamp: "2030-01-01T00:00:00Z"}, spec: {schedule: "0 * * * *", %s, %s}}`,
-		podRule, inCEL(lookup+" > 0"))), []*decide.Record{exception})
+		podRule, inCEL(lookup+" > 0"))), []*decide.Document{exception})
 	require.NoError(t, err)
 	assert.Len(t, policy.Reach(), 1)
 	rule, err := policy.Rule(served)

@@ -17,7 +17,7 @@ func recording() (Compiler, *[]*Panic) {
 
 func TestAPanicInCompilingFailsThePolicy(t *testing.T) {
 	compiler, heard := recording()
-	_, err := compiler.Compile(parse(t, deleting("")), []*decide.Record{nil})
+	_, err := compiler.Compile(parse(t, deleting("")), []*decide.Document{nil})
 	require.ErrorContains(t, err, "nil pointer dereference")
 	require.Len(t, *heard, 1)
 	assert.Equal(t, Compiling, (*heard)[0].Stage)

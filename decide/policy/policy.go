@@ -54,7 +54,7 @@ type Compiler struct {
 }
 
 // Compile reads a policy's body. exceptions are the PolicyExceptions that name it.
-func (c Compiler) Compile(content map[string]any, exceptions []*decide.Record) (*Policy, error) {
+func (c Compiler) Compile(content map[string]any, exceptions []*decide.Document) (*Policy, error) {
 	p := &Policy{panicked: c.Panicked}
 	if err := p.contain(Compiling, func() error { return p.compile(content, exceptions) }); err != nil {
 		return nil, err
@@ -62,7 +62,7 @@ func (c Compiler) Compile(content map[string]any, exceptions []*decide.Record) (
 	return p, nil
 }
 
-func (p *Policy) compile(content map[string]any, exceptions []*decide.Record) (err error) {
+func (p *Policy) compile(content map[string]any, exceptions []*decide.Document) (err error) {
 	weight, fits := weighSpec(content)
 	if !fits {
 		return errOversized
@@ -132,10 +132,10 @@ func (p *Policy) Lookups() (queries []decide.Query, complete bool) {
 	return queries, complete
 }
 
-func isKyvernos(policy *decide.Record) bool { return policy.Key().Resource.Group != v1alpha1.Group }
+func isKyvernos(policy *decide.Document) bool { return policy.Key().Resource.Group != v1alpha1.Group }
 
 // Since returns the value for Rule.Since when lapse first meets a policy.
-func Since(policy *decide.Record, status v1alpha1.PolicyStatus, now time.Time) time.Time {
+func Since(policy *decide.Document, status v1alpha1.PolicyStatus, now time.Time) time.Time {
 	switch {
 	case !isKyvernos(policy):
 		return expiry.Since(policy, status, now)

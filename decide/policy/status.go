@@ -14,15 +14,15 @@ import (
 )
 
 // Status reads a policy's status, as far as its format holds one.
-func Status(policy *decide.Record) (v1alpha1.PolicyStatus, error) {
+func Status(policy *decide.Document) (v1alpha1.PolicyStatus, error) {
 	if isKyvernos(policy) {
-		return kyverno.Status(policy.Body())
+		return kyverno.Status(policy.Body)
 	}
-	return expiry.Status(policy.Body())
+	return expiry.Status(policy.Body)
 }
 
 // SameStatus reports whether the policy would store the two alike.
-func SameStatus(policy *decide.Record, a, b v1alpha1.PolicyStatus) bool {
+func SameStatus(policy *decide.Document, a, b v1alpha1.PolicyStatus) bool {
 	if resource := policy.Key().Resource; isKyvernos(policy) {
 		return equality.Semantic.DeepEqual(kyverno.Store(resource, a), kyverno.Store(resource, b))
 	}
@@ -37,7 +37,7 @@ type operation struct {
 
 // StatusPatches returns JSON patches of which the first that applies stores the status. None applies to another
 // generation of the policy. written is what lapse last read or stored.
-func StatusPatches(policy *decide.Record, status, written v1alpha1.PolicyStatus) ([][]byte, error) {
+func StatusPatches(policy *decide.Document, status, written v1alpha1.PolicyStatus) ([][]byte, error) {
 	pins := []operation{{"test", "/metadata/uid", policy.UID()}, {"test", "/metadata/generation", policy.Generation()}}
 	if !isKyvernos(policy) {
 		patch, err := json.Marshal(append(pins, operation{"add", "/status", status}))

@@ -12,9 +12,9 @@ import (
 
 const temporary = ".tmp"
 
-// RemoveAbandoned removes from a folder what writes that were cut short have left, unless it was written to since the
+// removeAbandoned removes from a folder what writes that were cut short have left, unless it was written to since the
 // time. It reports whether it has left any such file, which another process may still be writing.
-func (a *Archive) RemoveAbandoned(ctx context.Context, before time.Time) (removed int, left bool, err error) {
+func (a *Archive) removeAbandoned(ctx context.Context, before time.Time) (removed int, left bool, err error) {
 	if a.folder == "" {
 		return 0, false, nil
 	}
@@ -42,7 +42,7 @@ func (a *Archive) removeAttempts(key string) {
 		return
 	}
 	folder, name := filepath.Split(filepath.Join(a.folder, key))
-	entries, _ := os.ReadDir(folder) // RemoveAbandoned gets what this misses
+	entries, _ := os.ReadDir(folder) // removeAbandoned gets what this misses
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), name+".") && strings.HasSuffix(entry.Name(), temporary) {
 			_ = os.Remove(filepath.Join(folder, entry.Name()))

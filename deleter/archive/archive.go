@@ -36,8 +36,8 @@ const (
 // ErrGone is that of an entry which has expired since it was found.
 var ErrGone = errors.New("the entry is gone")
 
-// ErrHalted is that of an Expire that was told to stop.
-var ErrHalted = errors.New("the removal of old entries was halted")
+// errHalted is that of an expire that was told to stop.
+var errHalted = errors.New("the removal of old entries was halted")
 
 // Deletion is the first document of an entry. It has the fields of the audit line.
 type Deletion struct {

@@ -103,9 +103,9 @@ func (a *Archive) list(ctx context.Context, prefix, delimiter string) (keys []st
 	return keys, nil
 }
 
-// Expire removes the entries of the days that ended before the time, and nothing that lapse did not write.
+// expire removes the entries of the days that ended before the time, and nothing that lapse did not write.
 // It asks halted before each.
-func (a *Archive) Expire(ctx context.Context, before time.Time, halted func() bool) (removed int, err error) {
+func (a *Archive) expire(ctx context.Context, before time.Time, halted func() bool) (removed int, err error) {
 	days, err := a.days(ctx, func(day time.Time) bool { return !day.AddDate(0, 0, 1).After(before) })
 	for _, day := range days {
 		keys, err := a.list(ctx, day, "")
@@ -114,7 +114,7 @@ func (a *Archive) Expire(ctx context.Context, before time.Time, halted func() bo
 		}
 		for _, key := range slices.DeleteFunc(keys, func(key string) bool { return !ownKey.MatchString(key) }) {
 			if halted() {
-				return removed, ErrHalted
+				return removed, errHalted
 			}
 			if err := a.bucket.Delete(ctx, key); err != nil && gcerrors.Code(err) != gcerrors.NotFound {
 				return removed, err

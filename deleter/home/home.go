@@ -19,6 +19,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -47,39 +48,25 @@ type Config struct {
 	Namespace string
 	Settings  func() map[string]string
 	Cluster   Cluster
-	Clock     clock.Clock
-	Log       *slog.Logger
+	// Republish has the settings and the stop written again, and Remember the state.
+	Republish, Remember wake.Signal
+	Clock               clock.Clock
+	Log                 *slog.Logger
 }
 
 // Keeper is safe for concurrent use.
 type Keeper struct {
-	config              Config
-	configMaps          coreclient.ConfigMapInterface
-	republish, remember chan struct{}
+	config     Config
+	configMaps coreclient.ConfigMapInterface
 }
 
 // New returns a Keeper that has written nothing yet.
 func New(config Config) (*Keeper, error) {
-	restConfig := rest.CopyConfig(config.REST)
-	restConfig.QPS, restConfig.WarningHandler = -1, rest.NoWarnings{}
-	client, err := coreclient.NewForConfig(restConfig)
+	client, err := coreclient.NewForConfig(config.REST)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
+		return nil, fmt.Errorf("cannot make a client for %s: %w", config.REST.Host, err)
 	}
-	return &Keeper{config: config, configMaps: client.ConfigMaps(config.Namespace), republish: make(chan struct{}, 1), remember: make(chan struct{}, 1)}, nil
-}
-
-// Republish has the settings and the stop written again.
-func (k *Keeper) Republish() { wake(k.republish) }
-
-// Remember has the state written again.
-func (k *Keeper) Remember() { wake(k.remember) }
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
+	return &Keeper{config: config, configMaps: client.ConfigMaps(config.Namespace)}, nil
 }
 
 // Run writes until ctx ends, and then stores the state a last time. No request outlasts requests.
@@ -98,39 +85,31 @@ func (k *Keeper) Run(ctx, requests context.Context) {
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() {
-		k.keep(ctx, k.republish, func() error { return k.publish(ctx) }, fmt.Sprintf(
+		k.keep(ctx, k.config.Republish, func() error { return k.publish(ctx) }, fmt.Sprintf(
 			"cannot publish lapse's settings and keep its stop: grant create and patch on the ConfigMaps %s and %s in %q", decide.OwnConfigMap, decide.PauseConfigMap, k.config.Namespace))
 	})
-	k.keep(ctx, k.remember, store, fmt.Sprintf(
+	k.keep(ctx, k.config.Remember, store, fmt.Sprintf(
 		"cannot store what must outlast a restart: grant get, create and patch on the ConfigMap %s/%s", k.config.Namespace, decide.StateConfigMap))
 	_ = store() // an earlier failure has been logged
 	loops.Wait()
 }
 
 // keep writes at first and after each signal, and tries again what fails.
-func (k *Keeper) keep(ctx context.Context, signal chan struct{}, write func() error, advice string) {
+func (k *Keeper) keep(ctx context.Context, signal wake.Signal, write func() error, advice string) {
 	warned, retry := false, writeGap
-	for wake(signal); ; {
-		select {
-		case <-signal:
-		case <-ctx.Done():
-			return
-		}
+	for signal.Send(); signal.Await(ctx); {
 		began := k.config.Clock.Now()
 		err := write()
 		pause := min(max(writeGap, workShare*k.config.Clock.Since(began)), requestTimeout)
 		if err == nil {
 			retry = writeGap
-		} else if wake(signal); !apierrors.IsConflict(err) && ctx.Err() == nil {
+		} else if signal.Send(); !apierrors.IsConflict(err) && ctx.Err() == nil {
 			if pause, retry = retry, min(2*retry, maxRetry); !warned {
 				warned = true
 				k.config.Log.Warn(advice, slog.String("error", err.Error()))
 			}
 		}
-		select {
-		case <-k.config.Clock.After(pause):
-		case <-ctx.Done():
-		}
+		wake.Sleep(ctx, k.config.Clock, pause)
 	}
 }
 

@@ -31,7 +31,7 @@ func (k *Keeper) publish(ctx context.Context) error {
 	if !stop.Annotated() {
 		if stop.Since() != "" && !k.dropCopy(ctx, stop) {
 			own.WithAnnotations(map[string]string{decide.PausedSinceAnnotation: stop.Since()})
-			defer k.Republish()
+			defer k.config.Republish.Send()
 		}
 		_, err := k.apply(ctx, own)
 		return err

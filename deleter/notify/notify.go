@@ -17,6 +17,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -68,7 +71,7 @@ type Config struct {
 type Notifier struct {
 	config Config
 	client *http.Client
-	added  chan struct{}
+	added  wake.Signal
 
 	mu      sync.Mutex
 	waiting []Event
@@ -79,11 +82,19 @@ type Notifier struct {
 func New(config Config) *Notifier {
 	// A redirect would turn the POST into a GET, and lose the events.
 	client := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return &Notifier{config: config, client: client, added: make(chan struct{}, 1)}
+	return &Notifier{config: config, client: client, added: wake.NewSignal()}
 }
 
-// Send queues the event, or drops it if too many wait. A tripped breaker goes first.
-func (n *Notifier) Send(event Event) {
+// Send queues an event, or drops it if too many wait. A tripped breaker goes first. A nil Notifier sends nothing.
+func (n *Notifier) Send(kind Kind, subject decide.Subject, verdict decide.Verdict) {
+	if n == nil {
+		return
+	}
+	key := subject.Key()
+	event := Event{
+		Kind: kind, Time: n.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(),
+		UID: string(subject.UID()), Rule: verdict.Rule.Name, Deadline: verdict.Deadline.UTC(), Detail: verdict.Detail,
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if event.Kind == Tripped {
@@ -100,31 +111,13 @@ func (n *Notifier) trimLocked() {
 		n.config.Outcomes.WithLabelValues("dropped").Add(float64(extra))
 	}
 	if len(n.waiting) > 0 {
-		select {
-		case n.added <- struct{}{}:
-		default:
-		}
+		n.added.Send()
 	}
 }
 
 // Run posts until ctx ends, and then once more.
 func (n *Notifier) Run(ctx context.Context) {
-	sleep := func(duration time.Duration) bool {
-		select {
-		case <-n.config.Clock.After(duration):
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
-	for pause := gap; ctx.Err() == nil; {
-		select {
-		case <-n.added:
-		case <-ctx.Done():
-		}
-		if !sleep(gather) {
-			break
-		}
+	for pause := gap; n.added.Await(ctx) && wake.Sleep(ctx, n.config.Clock, gather); {
 		retryAfter, err := n.flush(ctx, postTimeout)
 		if err != nil && pause == gap && ctx.Err() == nil {
 			n.config.Log.Warn("cannot post to --notify-url: check the address and the receiver; deletions go on", slog.String("error", err.Error()))
@@ -132,7 +125,7 @@ func (n *Notifier) Run(ctx context.Context) {
 		if pause = min(max(2*pause, retryAfter), maxGap); err == nil {
 			pause = gap
 		}
-		sleep(pause)
+		wake.Sleep(ctx, n.config.Clock, pause)
 	}
 	_, _ = n.flush(context.WithoutCancel(ctx), lastPost) // there is no later try
 }

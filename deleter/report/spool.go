@@ -1,4 +1,3 @@
-// Package report writes what lapse has to say without waiting for whoever reads it.
 package report
 
 import (
@@ -18,8 +17,8 @@ const (
 	retryGap   = time.Second
 )
 
-// ErrStalled is that of an output that takes nothing.
-var ErrStalled = fmt.Errorf("nothing has read it for %s", stallAfter)
+// errStalled is that of an output that takes nothing.
+var errStalled = fmt.Errorf("nothing has read it for %s", stallAfter)
 
 // SpoolConfig is what a Spool needs.
 type SpoolConfig struct {
@@ -90,7 +89,7 @@ func (s *Spool) deliver(line []byte, number int64) {
 		}
 	}
 	for {
-		stall := s.config.Clock.AfterFunc(stallAfter, func() { fail(ErrStalled) })
+		stall := s.config.Clock.AfterFunc(stallAfter, func() { fail(errStalled) })
 		n, err := s.config.To.Write(line)
 		if stall.Stop(); err == nil {
 			return

@@ -25,7 +25,7 @@ func TestLinesThatNobodyReadsAreHandedOverOnceAndWrittenLater(t *testing.T) {
 		began := time.Now()
 		_, _ = io.WriteString(spool, "a\n")
 		state, _ := spool.Await(t.Context(), func(state State) bool { return state.Err != nil })
-		assert.Equal(t, State{Queued: 1, Backlog: 2, Err: ErrStalled}, state)
+		assert.Equal(t, State{Queued: 1, Backlog: 2, Err: errStalled}, state)
 		assert.Equal(t, stallAfter, time.Since(began))
 		_, _ = io.WriteString(spool, "b\n")
 		spool.Close(time.Second)

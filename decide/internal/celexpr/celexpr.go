@@ -2,6 +2,7 @@
 package celexpr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,15 +20,20 @@ func NamespaceFields() []string {
 	return []string{"name", "uid", "creationTimestamp", "labels", "annotations"}
 }
 
-// Use is a mention of a variable, as in Variable.Field.Inner. A field that is not plainly named is empty.
-type Use struct{ Variable, Field, Inner string }
+// Use is a mention of a variable, as in Variable.Field.Inner.Key. A field that is not plainly named is empty.
+type Use struct{ Variable, Field, Inner, Key string }
 
 // Uses returns every mention of a variable.
 func Uses(checked *cel.Ast) (uses []Use) {
 	for _, variable := range ast.MatchDescendants(ast.NavigateAST(checked.NativeRep()), ast.KindMatcher(ast.IdentKind)) {
 		field, selected := fieldOf(variable)
-		inner, _ := fieldOf(selected)
-		uses = append(uses, Use{strings.TrimPrefix(variable.AsIdent(), "."), field, inner})
+		inner, selected := fieldOf(selected)
+		key, _ := fieldOf(selected)
+		key = cmp.Or(key, keySoughtIn(selected))
+		if inner == "" {
+			key = ""
+		}
+		uses = append(uses, Use{strings.TrimPrefix(variable.AsIdent(), "."), field, inner, key})
 	}
 	return uses
 }
@@ -47,6 +53,16 @@ func fieldOf(operand ast.NavigableExpr) (string, ast.NavigableExpr) {
 		}
 	}
 	return "", operand
+}
+
+// keySoughtIn returns the f of "f" in x, or "".
+func keySoughtIn(operand ast.NavigableExpr) string {
+	parent, ok := operand.Parent()
+	if !ok || parent.Kind() != ast.CallKind || parent.AsCall().FunctionName() != operators.In || parent.AsCall().Args()[1].ID() != operand.ID() {
+		return ""
+	}
+	key, _ := parent.AsCall().Args()[0].AsLiteral().(types.String)
+	return string(key)
 }
 
 // showable marks an error that quotes no data.

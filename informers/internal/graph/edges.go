@@ -43,7 +43,7 @@ func (g *Graph) connectLocked(n *node) {
 	}
 	for _, old := range before {
 		if !slices.ContainsFunc(n.parents, func(e *edge) bool { return *e == *old }) {
-			g.loosenLocked(n)
+			g.loosenLocked(old.parent)
 		}
 	}
 	g.classifyLocked(n)
@@ -100,7 +100,7 @@ func (g *Graph) outdateLocked(n *node) {
 	n.unread, n.outdatedAt = true, g.config.Clock.Now()
 	if !n.queued {
 		n.queued, g.queue = true, append(g.queue, n)
-		wake(g.readSoon)
+		g.readSoon.Send()
 	}
 	g.classifyLocked(n)
 }
@@ -115,9 +115,22 @@ func (g *Graph) classifyLocked(n *node) {
 	}
 }
 
+// loosenLocked notes that the node, and so each above it, may hold less than it did.
 func (g *Graph) loosenLocked(n *node) {
-	g.loosened[n.id.Namespace] = true
-	wake(g.sweepSoon)
+	visited := map[*node]bool{}
+	for pending := []*node{n}; len(pending) > 0; {
+		if n, pending = pending[0], pending[1:]; visited[n] {
+			continue
+		}
+		visited[n], g.loosened[n.id] = true, true
+		if g.troubled[n.id.Namespace][n] { // how far its trouble reaches depends on what it holds
+			g.calmed[n.id.Namespace] = true
+		}
+		for _, e := range n.parents {
+			pending = append(pending, e.parent)
+		}
+	}
+	g.sweepSoon.Send()
 }
 
 // dropLocked takes a node out of the graph. A read of it that is under way then counts for nothing.

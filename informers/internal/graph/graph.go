@@ -18,6 +18,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/fresh"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 // ErrDenied marks a read that lapse has no right to make.
@@ -51,9 +52,8 @@ type Reader interface {
 type Config struct {
 	Reader Reader
 	Clock  clock.Clock
-	// Released reports that the reason may have ended in the namespace and for cluster-scoped objects or, if the
-	// namespace is empty, anywhere. No lock is held.
-	Released func(reason decide.Reason, namespace string)
+	// Wake announces a dependency of its vetoes. No lock is held.
+	Wake func(decide.Dependency)
 	// Changed reports a change to what Protections returns. It must not block, nor call the graph.
 	Changed func()
 }
@@ -91,9 +91,9 @@ type edge struct {
 // Graph is safe for concurrent use.
 type Graph struct {
 	config    Config
-	readSoon  chan struct{}
-	sweepSoon chan struct{}
-	retrySoon chan struct{}
+	readSoon  wake.Signal
+	sweepSoon wake.Signal
+	retrySoon wake.Signal
 	rereads   *fresh.Cache[string, struct{}]
 
 	mu      sync.RWMutex
@@ -103,18 +103,19 @@ type Graph struct {
 	troubled map[string]map[*node]bool
 	queue    []*node
 	ended    map[*node]bool
-	// loosened holds the namespaces in which an edge has gone since the last sweep, and calmed those in which trouble
-	// has ended since the last announcement.
-	loosened, calmed map[string]bool
+	// loosened holds the objects below which an edge has gone since the last sweep.
+	loosened map[decide.ObjectID]bool
+	// calmed holds the namespaces in which trouble has ended since the last announcement.
+	calmed map[string]bool
 }
 
 // New returns an empty Graph.
 func New(config Config) *Graph {
 	return &Graph{
 		config: config, rereads: fresh.New[string, struct{}](config.Clock),
-		readSoon: make(chan struct{}, 1), sweepSoon: make(chan struct{}, 1), retrySoon: make(chan struct{}, 1),
+		readSoon: wake.NewSignal(), sweepSoon: wake.NewSignal(), retrySoon: wake.NewSignal(),
 		sources: map[*Source]bool{}, links: map[string]map[decide.ObjectID]*node{}, troubled: map[string]map[*node]bool{},
-		ended: map[*node]bool{}, loosened: map[string]bool{}, calmed: map[string]bool{},
+		ended: map[*node]bool{}, loosened: map[decide.ObjectID]bool{}, calmed: map[string]bool{},
 	}
 }
 
@@ -131,7 +132,7 @@ func (g *Graph) edit(change func()) {
 	}
 	g.mu.Unlock()
 	for _, namespace := range calmed {
-		g.config.Released(decide.Unknown, namespace)
+		g.config.Wake(decide.OnOwners(namespace))
 	}
 }
 
@@ -143,11 +144,4 @@ func (g *Graph) readsLocked(namespace string) bool {
 		}
 	}
 	return false
-}
-
-func wake(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }

@@ -54,10 +54,10 @@ func newWorld(t *testing.T) *world {
 	} {
 		w.resources[name] = &decide.Resource{GroupVersionResource: schema.ParseGroupResource(name).WithVersion("v1"), Namespaced: namespaced, Custom: strings.HasPrefix(name, "widgets")}
 	}
-	w.Graph = New(Config{Reader: w, Clock: w.clock, Changed: func() {}, Released: func(reason decide.Reason, namespace string) {
+	w.Graph = New(Config{Reader: w, Clock: w.clock, Changed: func() {}, Wake: func(on decide.Dependency) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.released = append(w.released, string(reason)+" "+namespace)
+		w.released = append(w.released, string(on))
 	}})
 	w.source = w.NewSource(SourceConfig{Lasting: true})
 	return w
@@ -125,7 +125,7 @@ func (w *world) reason(text string, propagation metav1.DeletionPropagation) stri
 	switch vetoes := w.Vetoes(w.record(text), propagation); {
 	case len(vetoes) == 0:
 		return "goes"
-	case vetoes[0].Brief:
+	case vetoes[0].Transient:
 		return "waits"
 	default:
 		return string(vetoes[0].Reason)
@@ -214,7 +214,7 @@ func TestAnUnreadableLinkHoldsItsNamespaceAndLittleElse(t *testing.T) {
 	w.clock.Step(spillOver)
 	w.released = nil
 	w.retry(t.Context())
-	assert.Contains(t, w.released, "Unknown c")
+	assert.Contains(t, w.released, string(decide.OnOwners("c")))
 	w.expect("goes", "clusterroles/other")
 	w.expect("Unknown", "configmaps/c/other")
 
@@ -277,7 +277,7 @@ func TestAProtectionEndsOnlyAfterAMomentAndWhileItsResourceIsInSight(t *testing.
 	w.blind, w.released = false, nil
 	w.sweep()
 	w.expect("goes", "secrets/a/second", "namespaces/a")
-	assert.Contains(t, w.released, "ProtectedDependent a")
+	assert.Contains(t, w.released, string(decide.OnDependents(id("secrets/a/second"))))
 	assert.Empty(t, w.links, "a cycle does not keep itself")
 	assert.Empty(t, w.Protections())
 }
@@ -302,4 +302,23 @@ func TestALinkWhoseResourceLeavesDiscoveryKeepsItsOwners(t *testing.T) {
 	w.clock.Step(time.Hour)
 	w.sweep()
 	w.expect("ProtectedDependent", "clusterroles/top")
+}
+
+func TestAChangeThatCutsAPathIsAnnouncedToEachObjectAboveAndNoOther(t *testing.T) {
+	w := newWorld(t)
+	w.make("secrets/a/top")
+	w.make("secrets/a/middle", "secrets/a/top")
+	lowest := w.make("secrets/a/lowest", "secrets/a/middle")
+	w.make("secrets/a/beside")
+	w.protect("configmaps/a/precious", "secrets/a/lowest")
+	w.protect("configmaps/a/other", "secrets/a/beside")
+	w.settle()
+	w.sweep()
+	lowest.Finalizer, w.released = orphan, nil
+	w.Outdate(id("secrets/a/lowest"))
+	w.settle()
+	w.sweep()
+	assert.Equal(t, "goes", w.reason("secrets/a/top", background))
+	assert.Contains(t, w.released, string(decide.OnDependents(id("secrets/a/top"))))
+	assert.NotContains(t, w.released, string(decide.OnDependents(id("secrets/a/beside"))))
 }

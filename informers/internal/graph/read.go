@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -48,18 +49,8 @@ func (g *Graph) Run(ctx context.Context) {
 }
 
 // await waits for the signal and then for the delay. It reports false if ctx has ended.
-func (g *Graph) await(ctx context.Context, signal chan struct{}, delay time.Duration) bool {
-	select {
-	case <-signal:
-	case <-ctx.Done():
-	}
-	if delay > 0 {
-		select {
-		case <-g.config.Clock.After(delay):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err() == nil
+func (g *Graph) await(ctx context.Context, signal wake.Signal, delay time.Duration) bool {
+	return signal.Await(ctx) && wake.Sleep(ctx, g.config.Clock, delay)
 }
 
 // ReadAll takes the place of Run for a single look at a cluster.
@@ -156,7 +147,7 @@ func (g *Graph) Review() {
 			}
 		}
 	})
-	wake(g.sweepSoon)
+	g.sweepSoon.Send()
 }
 
 func (g *Graph) reviewLocked(n *node) {
@@ -206,7 +197,7 @@ func (g *Graph) learnLocked(n *node, began time.Time, object *Object, err error)
 	switch {
 	case err != nil:
 		if !errors.Is(err, ErrDenied) {
-			wake(g.retrySoon)
+			g.retrySoon.Send()
 		}
 	case n.source != nil && object != nil && object.UID == n.object.UID: // all else comes from its watch
 		n.object.Bindings, n.seenAt = object.Bindings, began

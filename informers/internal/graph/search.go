@@ -26,7 +26,13 @@ func (g *Graph) Vetoes(record *decide.Record, propagation metav1.DeletionPropaga
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	if path := g.pathLocked(record, propagation); path != nil {
-		vetoes = append(vetoes, decide.Veto{Reason: decide.ProtectedDependent, Detail: "deleting it would delete the protected " + path[0].id.String(), Recheck: recheckAfter})
+		top := record.Key().ID()
+		if record.Key().Resource.DeletesNamespace() && g.pathOfNamespaceLocked(top.Name) != nil {
+			top = decide.NamespaceID(top.Name)
+		}
+		vetoes = append(vetoes, decide.Veto{
+			Reason: decide.ProtectedDependent, Detail: "deleting it would delete the protected " + path[0].id.String(), Recheck: recheckAfter, On: decide.OnDependents(top),
+		})
 	}
 	if veto := g.doubtLocked(record.Key()); veto.Reason != "" {
 		vetoes = append(vetoes, veto)
@@ -105,14 +111,14 @@ func (g *Graph) doubtLocked(key decide.Key) (veto decide.Veto) {
 			switch {
 			case (namespace == "" || place == "") && !g.reachesLocked(n, namespace):
 			case cause != nil && !errors.Is(cause, ErrLookingUp):
-				veto = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may take along a protected object, by way of %s: %v", n.id, cause)}
+				veto = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may take along a protected object, by way of %s: %v", n.id, cause), On: decide.OnOwners(place)}
 				if place != namespace {
 					// Those who may read this object may not be allowed to know that one.
 					veto.Detail, veto.Recheck = fmt.Sprintf("it may take along a protected object, by way of one of the %s that cannot be followed up", n.id.Resource), spillOver
 				}
 				return veto
 			default:
-				veto = decide.Veto{Reason: decide.Unknown, Detail: "the owners of a protected object are still being read", Brief: true}
+				veto = decide.Veto{Reason: decide.Unknown, Detail: "the owners of a protected object are still being read", Transient: true, On: decide.OnOwners(place)}
 			}
 		}
 	}

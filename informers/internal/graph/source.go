@@ -110,7 +110,7 @@ func (s *Source) Lose() {
 func (s *Source) endLocked(n *node, seen bool) {
 	if n.endedAt.IsZero() {
 		n.endedAt, n.endSeen, s.graph.ended[n] = s.graph.config.Clock.Now(), seen, true
-		wake(s.graph.sweepSoon)
+		s.graph.sweepSoon.Send()
 	}
 }
 

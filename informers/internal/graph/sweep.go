@@ -15,11 +15,11 @@ import (
 const linger = time.Second
 
 // SweepSoon follows a change in what the Reader vouches for.
-func (g *Graph) SweepSoon() { wake(g.sweepSoon) }
+func (g *Graph) SweepSoon() { g.sweepSoon.Send() }
 
 // sweep drops the protections that have ended, and the links that lead to none any more.
 func (g *Graph) sweep() {
-	var loosened []string
+	var loosened []decide.ObjectID
 	g.edit(func() {
 		g.endLocked()
 		if len(g.loosened) > 0 {
@@ -28,8 +28,8 @@ func (g *Graph) sweep() {
 			clear(g.loosened)
 		}
 	})
-	for _, namespace := range loosened {
-		g.config.Released(decide.ProtectedDependent, namespace)
+	for _, id := range loosened {
+		g.config.Wake(decide.OnDependents(id))
 	}
 }
 
@@ -46,7 +46,7 @@ func (g *Graph) endLocked() {
 			vouched[where] = g.config.Reader.Vouches(where.resource, where.namespace, where.seen)
 		}
 		if g.config.Clock.Since(n.endedAt) < linger {
-			wake(g.sweepSoon)
+			g.sweepSoon.Send()
 		} else if vouched[where] {
 			g.dropLocked(n)
 		}

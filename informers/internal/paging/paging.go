@@ -12,8 +12,8 @@ import (
 // maxAnswer bounds a page that cannot be made smaller, since the server does not heed the limit.
 const maxAnswer = 64 << 20
 
-// ErrTooLarge is that of such a page.
-var ErrTooLarge = fmt.Errorf("the server answers with more than %d MiB at once, and does not heed the limit of a page", maxAnswer>>20)
+// errTooLarge is that of such a page.
+var errTooLarge = fmt.Errorf("the server answers with more than %d MiB at once, and does not heed the limit of a page", maxAnswer>>20)
 
 // Pager picks the limit of each page of one list. It aims at half of MaxBytes, and gives up on a page that passes that.
 type Pager struct {
@@ -41,7 +41,7 @@ func (p *Pager) Read(ctx context.Context, request func(ctx context.Context, limi
 			}
 			return m.read, err
 		case p.limit == 1:
-			return 0, ErrTooLarge
+			return 0, errTooLarge
 		}
 		p.limit = max(1, p.limit/8)
 	}

@@ -47,7 +47,7 @@ func TestPagesShrinkForLargeObjectsAndGrowAgain(t *testing.T) {
 }
 
 func TestAServerThatHeedsNoLimitIsReadUpToABound(t *testing.T) {
-	for bytes, want := range map[int64]error{maxAnswer: nil, maxAnswer + 1: ErrTooLarge} {
+	for bytes, want := range map[int64]error{maxAnswer: nil, maxAnswer + 1: errTooLarge} {
 		_, err := (&Pager{MaxObjects: 250, MaxBytes: 4 << 20}).Read(t.Context(), func(ctx context.Context, _ int64) (int, error) { return 9999, fetch(ctx, bytes) })
 		require.ErrorIs(t, err, want)
 	}

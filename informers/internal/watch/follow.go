@@ -1,7 +1,3 @@
-// Package watch keeps a watch going under a deadline of lapse's own.
-//
-// A quiet watch and a dead one look alike, and the API server sends no bookmark while a resource does not change. So
-// each request asks to be ended soon, and that end is the sign of life.
 package watch
 
 import (
@@ -14,7 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/clock"
 )
 
@@ -26,17 +22,17 @@ const (
 )
 
 var (
-	// ErrSilent is that of a watch that has passed SilenceLimit.
-	ErrSilent = fmt.Errorf("it has been silent for %s", SilenceLimit)
-	// ErrInterrupted is that of a watch that cannot go on from where it was.
-	ErrInterrupted = errors.New("the watch was interrupted and is starting over")
+	// errSilentWatch is that of a watch that has passed SilenceLimit.
+	errSilentWatch = fmt.Errorf("it has been silent for %s", SilenceLimit)
+	// errInterrupted is that of a watch that cannot go on from where it was.
+	errInterrupted = errors.New("the watch was interrupted and is starting over")
 )
 
 // Opener starts one request.
-type Opener func(context.Context, metav1.ListOptions) (watch.Interface, error)
+type Opener func(context.Context, metav1.ListOptions) (apiwatch.Interface, error)
 
-// Config is what Follow needs.
-type Config struct {
+// following is what follow needs.
+type following struct {
 	Open Opener
 	// Selector and Version are those of the list that came before.
 	Selector, Version string
@@ -45,18 +41,21 @@ type Config struct {
 	// Opened is called for each request that has.
 	Opened func()
 	// Take hears of each change and bookmark.
-	Take  func(watch.Event)
+	Take  func(apiwatch.Event)
 	Clock clock.WithDelayedExecution
 }
 
-// Follow hands over every change after the version, until it fails or ctx ends. It never returns nil.
-func Follow(ctx context.Context, config Config) error {
+// follow hands over every change after the version, until it fails or ctx ends. It never returns nil.
+//
+// A quiet watch and a dead one look alike, and the API server sends no bookmark while a resource does not change. So
+// each request asks to be ended soon, and that end is the sign of life.
+func follow(ctx context.Context, config following) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := config.Clock.AfterFunc(SilenceLimit, func() { cancel(ErrSilent) })
+	silence := config.Clock.AfterFunc(SilenceLimit, func() { cancel(errSilentWatch) })
 	defer silence.Stop()
 	for {
-		gap := config.Clock.AfterFunc(config.MaxGap, func() { cancel(ErrInterrupted) })
+		gap := config.Clock.AfterFunc(config.MaxGap, func() { cancel(errInterrupted) })
 		source, err := config.Open(ctx, metav1.ListOptions{
 			LabelSelector: config.Selector, ResourceVersion: config.Version, AllowWatchBookmarks: true,
 			TimeoutSeconds: new(minSeconds + rand.Int64N(spreadSeconds+1)),
@@ -74,7 +73,7 @@ func Follow(ctx context.Context, config Config) error {
 }
 
 // drain returns nil if the server has ended the request.
-func (c *Config) drain(ctx context.Context, source watch.Interface, heard func()) error {
+func (c *following) drain(ctx context.Context, source apiwatch.Interface, heard func()) error {
 	defer source.Stop()
 	for began, from := c.Clock.Now(), c.Version; ; {
 		select {
@@ -84,10 +83,10 @@ func (c *Config) drain(ctx context.Context, source watch.Interface, heard func()
 			heard()
 			switch object, err := meta.Accessor(event.Object); {
 			case !open && c.Version == from && c.Clock.Since(began) < time.Second: // how the client reports a lost connection
-				return ErrInterrupted
+				return errInterrupted
 			case !open:
 				return nil
-			case event.Type == watch.Error || err != nil:
+			case event.Type == apiwatch.Error || err != nil:
 				return apierrors.FromObject(event.Object)
 			default:
 				c.Version = object.GetResourceVersion()

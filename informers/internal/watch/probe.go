@@ -7,7 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/clock"
 )
 
@@ -17,7 +17,7 @@ const (
 	probeTimeout = 5 * time.Second
 )
 
-// Probe finds out whether watches deliver anything at all. Follow cannot: something that drops all events may still
+// Probe finds out whether watches deliver anything at all. A watch cannot: something that drops all events may still
 // pass on the end of each request.
 type Probe struct {
 	clock clock.WithDelayedExecution
@@ -70,7 +70,7 @@ func (p *Probe) try(ctx context.Context, open Opener) error {
 	defer source.Stop()
 	select {
 	case event := <-source.ResultChan():
-		if event.Type == watch.Added {
+		if event.Type == apiwatch.Added {
 			return nil
 		}
 	case <-ctx.Done():

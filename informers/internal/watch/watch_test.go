@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/clock"
 )
 
@@ -20,8 +20,8 @@ func at(version string) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}}
 }
 
-func follow(ctx context.Context, open Opener) (taken int, err error) {
-	err = Follow(ctx, Config{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Take: func(watch.Event) { taken++ }, Clock: clock.RealClock{}})
+func followed(ctx context.Context, open Opener) (taken int, err error) {
+	err = follow(ctx, following{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Take: func(apiwatch.Event) { taken++ }, Clock: clock.RealClock{}})
 	return taken, err
 }
 
@@ -29,8 +29,8 @@ func TestAQuietWatchGoesOnFromItsLastVersionAndASilentOneFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var versions []string
 		var silentSince time.Time
-		taken, err := follow(t.Context(), func(_ context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			source := watch.NewRaceFreeFake()
+		taken, err := followed(t.Context(), func(_ context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
+			source := apiwatch.NewRaceFreeFake()
 			if versions = append(versions, options.ResourceVersion); len(versions) == 2 {
 				source.Add(at("7"))
 			}
@@ -39,7 +39,7 @@ func TestAQuietWatchGoesOnFromItsLastVersionAndASilentOneFails(t *testing.T) {
 			}
 			return source, nil
 		})
-		require.ErrorIs(t, err, ErrSilent)
+		require.ErrorIs(t, err, errSilentWatch)
 		assert.Equal(t, SilenceLimit, time.Since(silentSince))
 		assert.Equal(t, []string{"1", "1", "7", "7", "7"}, versions)
 		assert.Equal(t, 1, taken)
@@ -52,22 +52,24 @@ func TestAWatchThatCannotGoOnSaysWhy(t *testing.T) {
 		open Opener
 		is   func(error) bool
 	}{
-		"refused": {func(context.Context, metav1.ListOptions) (watch.Interface, error) { return nil, refused }, func(err error) bool { return errors.Is(err, refused) }},
-		"slow to open": {func(ctx context.Context, _ metav1.ListOptions) (watch.Interface, error) {
+		"refused": {func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) { return nil, refused }, func(err error) bool { return errors.Is(err, refused) }},
+		"slow to open": {func(ctx context.Context, _ metav1.ListOptions) (apiwatch.Interface, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
-		}, func(err error) bool { return errors.Is(err, ErrInterrupted) }},
+		}, func(err error) bool { return errors.Is(err, errInterrupted) }},
 		"closed at once": {
-			func(context.Context, metav1.ListOptions) (watch.Interface, error) { return watch.NewEmptyWatch(), nil }, func(err error) bool { return errors.Is(err, ErrInterrupted) },
+			func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
+				return apiwatch.NewEmptyWatch(), nil
+			}, func(err error) bool { return errors.Is(err, errInterrupted) },
 		},
-		"too old": {func(context.Context, metav1.ListOptions) (watch.Interface, error) {
-			source := watch.NewRaceFreeFake()
+		"too old": {func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
+			source := apiwatch.NewRaceFreeFake()
 			source.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
 			return source, nil
 		}, apierrors.IsResourceExpired},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			_, err := follow(t.Context(), test.open)
+			_, err := followed(t.Context(), test.open)
 			assert.True(t, test.is(err), "%s: %v", name, err)
 		})
 	}
@@ -78,8 +80,8 @@ func TestTheProbeNoticesWatchesThatEndOnTimeAndDeliverNothing(t *testing.T) {
 		var dropping, recovered atomic.Bool
 		probe := NewProbe(clock.RealClock{})
 		go probe.Run(t.Context(), func() Opener {
-			return func(context.Context, metav1.ListOptions) (watch.Interface, error) {
-				source := watch.NewRaceFreeFake()
+			return func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
+				source := apiwatch.NewRaceFreeFake()
 				if !dropping.Load() {
 					source.Add(at("1"))
 				}

@@ -93,18 +93,6 @@ func inNamespace(resource *decide.Resource, namespace string) string {
 	return " in the namespace " + namespace
 }
 
-// reach returns the namespace to which a preview for one object can be limited, if there is one.
-func reach(namespaced bool, resource, namespace, name string) string {
-	switch {
-	case namespaced:
-		return namespace
-	case resource == "namespaces":
-		return name
-	default:
-		return ""
-	}
-}
-
 func (c *explainCommand) explainLive(resource *decide.Resource, namespace, name string) (answer explanation, err error) {
 	controller, notes, err := c.kube.controller(c.Context())
 	if err != nil {
@@ -112,7 +100,7 @@ func (c *explainCommand) explainLive(resource *decide.Resource, namespace, name 
 	}
 	read, stop := showProgress("Read %d labelled objects so far, with policies and protections")
 	defer stop()
-	taken, err := preview.Take(c.Context(), preview.Config{Controller: controller, Namespace: reach(resource.Namespaced, resource.String(), namespace, name), Now: c.kube.now(), Read: read})
+	taken, err := preview.Take(c.Context(), preview.Config{Controller: controller, Namespace: preview.Reach(resource.Namespaced, resource.String(), namespace, name), Now: c.kube.now(), Read: read})
 	if err != nil {
 		return answer, err
 	}
@@ -155,7 +143,7 @@ func (c *explainCommand) addArchived(answer explanation, liveErr error, query re
 	last := answer.Archived[len(answer.Archived)-1]
 	answer.Gone, answer.Explanation = true, &preview.Explanation{Verdict: preview.Verdict{
 		Resource: last.Resource, Namespace: last.Namespace, Name: last.Name, UID: string(last.UID),
-		Reason: decide.Reason(last.Reason), Rule: last.Rule, Deadline: last.Deadline, Detail: "lapse deleted it at " + stamp(last.Time) + howDeleted(last),
+		Reason: decide.Reason(last.Reason), Rule: last.Rule, Deadline: last.Deadline, Detail: "lapse deleted it at " + preview.Stamp(last.Time) + howDeleted(last),
 	}}
 	if !last.Omitted {
 		answer.Changes = []string{fmt.Sprintf(`"lapse restore --archive %s %s" brings it back`, c.archive, answer.Spelling())}
@@ -184,7 +172,7 @@ func printExplanation(out page, e explanation, now time.Time) error {
 		out.row("Rule:", e.Rule)
 	}
 	if !e.Deadline.IsZero() {
-		out.row("Deadline:", stamp(e.Deadline))
+		out.row("Deadline:", preview.Stamp(e.Deadline))
 	}
 	if e.SoonerThanKyverno != "" {
 		out.row("Kyverno:", e.SoonerThanKyverno)
@@ -202,7 +190,7 @@ func printExplanation(out page, e explanation, now time.Time) error {
 		}
 	}
 	table("Rules:", len(e.Rules), func(i int) []string {
-		return []string{e.Rules[i].Rule, string(e.Rules[i].Reason), stamp(e.Rules[i].Deadline), e.Rules[i].Detail}
+		return []string{e.Rules[i].Rule, string(e.Rules[i].Reason), preview.Stamp(e.Rules[i].Deadline), e.Rules[i].Detail}
 	})
 	table("Guards:", len(e.Guards), func(i int) []string {
 		if guard := e.Guards[i]; guard.Keeps {
@@ -211,10 +199,10 @@ func printExplanation(out page, e explanation, now time.Time) error {
 		return []string{string(e.Guards[i].Guard), "no"}
 	})
 	table("Events:", len(e.Events), func(i int) []string {
-		return []string{stamp(e.Events[i].Time), e.Events[i].Reason, e.Events[i].Message}
+		return []string{preview.Stamp(e.Events[i].Time), e.Events[i].Reason, e.Events[i].Message}
 	})
 	table("Archived:", len(e.Archived), func(i int) []string {
-		return []string{stamp(e.Archived[i].Time), e.Archived[i].Rule, strings.TrimSpace(howDeleted(e.Archived[i]))}
+		return []string{preview.Stamp(e.Archived[i].Time), e.Archived[i].Rule, strings.TrimSpace(howDeleted(e.Archived[i]))}
 	})
 	out.section("What would change it:", e.Changes)
 	out.section("Notes:", e.Notes)

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -53,9 +54,13 @@ func countPolicies(drafts []offline.Draft) (count int) {
 	return count
 }
 
-func recordsOf(drafts []offline.Draft) (records []*decide.Record) {
+func previewOf(drafts []offline.Draft) (sorted preview.Drafts) {
 	for _, draft := range drafts {
-		records = append(records, draft.Record)
+		if draft.Policy != nil {
+			sorted.Policies = append(sorted.Policies, draft.Compiled)
+		} else {
+			sorted.Exceptions = append(sorted.Exceptions, draft.Document)
+		}
 	}
-	return records
+	return sorted
 }

@@ -137,13 +137,6 @@ func printNotes(command *cobra.Command, notes []string) {
 	}
 }
 
-func stamp(at time.Time) string {
-	if at.IsZero() {
-		return "-"
-	}
-	return at.UTC().Format(time.RFC3339)
-}
-
 // relative says how long it is until a deadline.
 func relative(deadline, now time.Time) string {
 	if !deadline.After(now) {

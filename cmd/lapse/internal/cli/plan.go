@@ -103,11 +103,11 @@ func (c *planCommand) addDrafts(config *preview.Config) error {
 	if err != nil {
 		return err
 	}
-	config.Drafts = recordsOf(drafts)
+	config.Drafts = previewOf(drafts)
 	var reached []string
 	for _, draft := range drafts {
 		if draft.Policy != nil {
-			reached = append(reached, draft.Record.Key().Namespace())
+			reached = append(reached, draft.Document.Key().Namespace())
 		}
 	}
 	slices.Sort(reached)

@@ -54,7 +54,7 @@ func planRow(v preview.Verdict, now time.Time, withNamespace, wide bool) (titles
 		add("GOES", relative(v.Deadline, now))
 	}
 	if v.Deletes || wide {
-		add("DEADLINE", stamp(v.Deadline))
+		add("DEADLINE", preview.Stamp(v.Deadline))
 	}
 	if withNamespace {
 		add("NAMESPACE", cmp.Or(v.Namespace, "-"))

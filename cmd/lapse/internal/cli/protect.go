@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/edit"
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -15,19 +16,7 @@ It fails for an object that lapse may not list and could delete along with anoth
 		Example: `  lapse protect pvc/data
   lapse protect namespaces -l team=billing`,
 	})
-	e.partly = true // one protection that fails is no reason to leave the other objects without
-	e.RunE = func(_ *cobra.Command, args []string) error {
-		return e.each(args, func(t target) error {
-			if err := e.requireSeen(t); err != nil {
-				return err
-			}
-			outcome := "is protected"
-			if t.GetDeletionTimestamp() != nil {
-				outcome = "has the label, but is already being deleted, which nothing can undo"
-			}
-			return e.write(t, edit{Labels: map[string]*string{decide.ProtectLabel: new("true")}}, outcome)
-		})
-	}
+	e.RunE = func(_ *cobra.Command, args []string) error { return e.apply(args, edit.Protect()) }
 	return e.Command
 }
 
@@ -38,15 +27,6 @@ func newUnprotectCommand() *cobra.Command {
 		Long:    "Take " + decide.ProtectLabel + " off objects, and print the deadline that is then in force. One that is overdue goes at once.",
 		Example: "  lapse unprotect pvc/data --dry-run",
 	})
-	e.RunE = func(_ *cobra.Command, args []string) error {
-		return e.each(args, func(t target) error {
-			change := edit{Labels: map[string]*string{decide.ProtectLabel: nil}, Annotations: map[string]*string{decide.ProtectLabel: nil}}
-			verdict, err := e.foresee(t, change)
-			if err != nil {
-				return err
-			}
-			return e.write(t, change, inForce(verdict, e.kube.now()))
-		})
-	}
+	e.RunE = func(_ *cobra.Command, args []string) error { return e.apply(args, edit.Unprotect()) }
 	return e.Command
 }

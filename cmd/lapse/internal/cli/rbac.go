@@ -4,19 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -27,13 +25,13 @@ type rbacCommand struct {
 	paths  *[]string
 	name   string
 
-	verbs map[schema.GroupResource]sets.Set[string]
+	verbs rules.Needs
 	parts []string // of the role's name
 	notes []string
 }
 
 func newRBACCommand() *cobra.Command {
-	c := &rbacCommand{verbs: map[schema.GroupResource]sets.Set[string]{}, Command: &cobra.Command{
+	c := &rbacCommand{verbs: rules.Needs{}, Command: &cobra.Command{
 		Use:   "rbac (-f FILE | KIND...)",
 		Short: "Print the smallest ClusterRole that lets lapse run policies or expire resources",
 		Long: `Print the smallest ClusterRole that lets lapse run the policies, or serve the TTL label on the resources.
@@ -59,7 +57,7 @@ func (c *rbacCommand) run(args []string) error {
 		if err != nil {
 			return err
 		}
-		c.grant(resource.GroupResource(), "get", "list", "watch", "delete")
+		c.verbs[resource.GroupResource()] = decide.AllVerbs
 		c.parts = append(c.parts, "for-"+resource.String())
 	}
 	if len(c.verbs) == 0 {
@@ -73,14 +71,10 @@ func (c *rbacCommand) run(args []string) error {
 	return printValue(c.OutOrStdout(), c.format, c.role())
 }
 
-func (c *rbacCommand) grant(resource schema.GroupResource, verbs ...string) {
-	c.verbs[resource] = sets.New(verbs...).Union(c.verbs[resource])
-}
-
 // addCascades sees to what Kubernetes deletes along with the role's objects, since lapse can honour a protection only
 // on what it may list. The right to list Secrets is never added unasked.
 func (c *rbacCommand) addCascades() {
-	deletes := func(name string) bool { return c.verbs[schema.ParseGroupResource(name)].Has("delete") }
+	deletes := func(name string) bool { return c.verbs[schema.ParseGroupResource(name)].Has(decide.Delete) }
 	for name, along := range map[string][]string{
 		"persistentvolumeclaims": {"persistentvolumes"},
 		"services":               {"endpoints", "endpointslices.discovery.k8s.io", "ipaddresses.networking.k8s.io"},
@@ -88,14 +82,14 @@ func (c *rbacCommand) addCascades() {
 	} {
 		for _, other := range along {
 			if deletes(name) {
-				c.grant(schema.ParseGroupResource(other), "list", "watch")
+				c.verbs[schema.ParseGroupResource(other)] |= decide.VerbsToRead
 			}
 		}
 	}
 	if deletes("namespaces") {
 		c.notes = append(c.notes, "a protected object keeps its Namespace only if lapse may list its resource: "+
 			"also set the chart's presets.readEverything, or apply deploy/chart/presets/read-everything.yaml; both include Secrets")
-	} else if deletes("serviceaccounts") && !c.verbs[schema.GroupResource{Resource: "secrets"}].Has("list") {
+	} else if deletes("serviceaccounts") && !c.verbs[schema.GroupResource{Resource: "secrets"}].Has(decide.List) {
 		c.notes = append(c.notes, "a protected token keeps its ServiceAccount only if lapse may list Secrets: the chart's presets.readSecrets grants that")
 	}
 }
@@ -112,12 +106,9 @@ func (c *rbacCommand) addPolicies() error {
 		if rule == nil {
 			continue
 		}
-		c.parts = append(c.parts, "policy-"+strings.ReplaceAll(draft.Record.Key().Path, "/", "."))
+		c.parts = append(c.parts, "policy-"+strings.ReplaceAll(draft.Document.Key().Path, "/", "."))
 		for _, resource := range rule.Resources {
-			// Kyverno's formats do without get. Without watch they would list at every tick.
-			if c.grant(resource.GroupResource(), "list", "watch", "delete"); !rule.Kyverno {
-				c.grant(resource.GroupResource(), "get")
-			}
+			c.verbs[resource.GroupResource()] |= rule.Verbs | decide.Watch // without watch it would list at every tick
 		}
 		c.addLookups(draft)
 	}
@@ -148,36 +139,19 @@ func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*d
 func (c *rbacCommand) addLookups(draft offline.Draft) {
 	lookups, complete := draft.Policy.Lookups()
 	for _, query := range lookups {
-		resource, verb := query.GroupResource(), "list"
+		resource, verb := query.GroupResource(), decide.List
 		if query.Name != "" {
-			resource.Resource, verb = strings.TrimSuffix(resource.Resource+"/"+query.Subresource, "/"), "get"
+			resource.Resource, verb = strings.TrimSuffix(resource.Resource+"/"+query.Subresource, "/"), decide.Get
 		}
-		c.grant(resource, verb)
+		c.verbs[resource] |= verb
 	}
 	if !complete {
-		c.notes = append(c.notes, fmt.Sprintf("%s looks up resources that its text does not name: add get or list on those", draft.Record.Key().Name()))
+		c.notes = append(c.notes, fmt.Sprintf("%s looks up resources that its text does not name: add get or list on those", draft.Document.Key().Name()))
 	}
 }
 
-// role has one rule for the resources of a group that need the same verbs.
 func (c *rbacCommand) role() rbacv1.ClusterRole {
 	slices.Sort(c.parts)
 	name := fmt.Sprintf("lapse:%.200s", strings.ReplaceAll(strings.Join(slices.Compact(c.parts), "+"), "+for-", "-"))
-	role := rbacv1.ClusterRole{
-		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
-		ObjectMeta: metav1.ObjectMeta{Name: cmp.Or(c.name, name), Labels: map[string]string{decide.AggregationLabel: "true"}},
-	}
-	for _, resource := range slices.SortedFunc(maps.Keys(c.verbs), func(a, b schema.GroupResource) int {
-		return cmp.Or(strings.Compare(a.Group, b.Group), strings.Compare(a.Resource, b.Resource))
-	}) {
-		verbs := slices.DeleteFunc([]string{"get", "list", "watch", "delete"}, func(verb string) bool { return !c.verbs[resource].Has(verb) })
-		i := slices.IndexFunc(role.Rules, func(rule rbacv1.PolicyRule) bool {
-			return rule.APIGroups[0] == resource.Group && slices.Equal(rule.Verbs, verbs)
-		})
-		if i < 0 {
-			i, role.Rules = len(role.Rules), append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{resource.Group}, Verbs: verbs})
-		}
-		role.Rules[i].Resources = append(role.Rules[i].Resources, resource.Resource)
-	}
-	return role
+	return c.verbs.Role(cmp.Or(c.name, name), true)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/restore"
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -182,7 +183,7 @@ func (c *restoreCommand) printEntries(entries []restore.Entry, namespace string)
 		if entry.Omitted {
 			note = "not archived"
 		}
-		out.row([]string{stamp(entry.Time), cmp.Or(entry.Namespace, "-"), entry.Resource + "/" + entry.Name, entry.Rule, note, stamp(entry.Deadline), string(entry.UID)}[:columns]...)
+		out.row([]string{preview.Stamp(entry.Time), cmp.Or(entry.Namespace, "-"), entry.Resource + "/" + entry.Name, entry.Rule, note, preview.Stamp(entry.Deadline), string(entry.UID)}[:columns]...)
 	}
 	return out.flush()
 }

@@ -16,7 +16,6 @@ import (
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/informers"
 )
 
 const maxShards = 1024
@@ -103,17 +102,17 @@ func parseKyvernoConfig(text string) (name types.NamespacedName, err error) {
 	return name, nil
 }
 
-func parseShard(text string) (informers.Shard, error) {
+func parseShard(text string) (decide.Shard, error) {
 	if text == "" {
-		return informers.Shard{}, nil
+		return decide.Shard{}, nil
 	}
 	before, after, _ := strings.Cut(text, "/")
 	number, numberErr := strconv.ParseUint(strings.TrimSpace(before), 10, 32)
 	count, countErr := strconv.ParseUint(strings.TrimSpace(after), 10, 32)
 	if numberErr != nil || countErr != nil || number < 1 || number > count || count > maxShards {
-		return informers.Shard{}, fmt.Errorf("--shard is %q: write this install's number, from 1, and how many there are, up to %d, as in 2/3", text, maxShards)
+		return decide.Shard{}, fmt.Errorf("--shard is %q: write this install's number, from 1, and how many there are, up to %d, as in 2/3", text, maxShards)
 	}
-	return informers.Shard{Number: uint32(number), Count: uint32(count)}, nil
+	return decide.Shard{Number: uint32(number), Count: uint32(count)}, nil
 }
 
 func parseEach[S ~[]T, T any](flag string, texts []string, parse func(string) (T, error), into *S) error {

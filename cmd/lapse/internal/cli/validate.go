@@ -98,7 +98,7 @@ func (c *validateCommand) judge(cluster *offline.Cluster, drafts []offline.Draft
 		return nil, err
 	}
 	controller.REST = cluster.REST()
-	taken, err := preview.Take(c.Context(), preview.Config{Controller: controller, Drafts: recordsOf(drafts), Now: now})
+	taken, err := preview.Take(c.Context(), preview.Config{Controller: controller, Drafts: previewOf(drafts), Now: now})
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func (c *validateCommand) print(report validationReport) error {
 		out.row("NAMESPACE", "OBJECT", "REASON", "DEADLINE", "RULE", "DETAIL")
 	}
 	for _, v := range report.Verdicts {
-		out.row(cmp.Or(v.Namespace, "-"), v.Resource+"/"+v.Name, string(v.Reason), stamp(v.Deadline), cmp.Or(v.Rule, "-"), cmp.Or(v.Detail, v.SoonerThanKyverno, "-"))
+		out.row(cmp.Or(v.Namespace, "-"), v.Resource+"/"+v.Name, string(v.Reason), preview.Stamp(v.Deadline), cmp.Or(v.Rule, "-"), cmp.Or(v.Detail, v.SoonerThanKyverno, "-"))
 	}
 	return out.flush()
 }

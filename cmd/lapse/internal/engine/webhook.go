@@ -12,7 +12,7 @@ import (
 func (e *Engine) newWebhook() (*webhook.Server, error) {
 	return webhook.New(webhook.Config{
 		REST: e.config.REST, Listener: e.config.WebhookListener, Configuration: e.config.WebhookConfiguration,
-		Cluster: e.cluster, Scope: e.config.Scope, Compiler: e.compiler("a policy under review"), Count: e.countImpact,
+		Cluster: e.cluster, Scope: e.config.Scope, Compiler: e.rules.Compiler("a policy under review"), Count: e.countImpact,
 		DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
 	})
 }
@@ -27,7 +27,7 @@ func (e *Engine) countImpact(ctx context.Context, rule *decide.Rule) (webhook.Im
 	}
 	draft := *rule
 	draft.DryRun = false
-	decider := decide.Decider{Guards: &e.config.Guards, Lookup: inForce{e.cluster}, Breakers: inForce{}}
+	decider := decide.Decider{Guards: &e.config.Guards, Lookup: decide.AsIfRunning{Lookup: e.cluster}, Breakers: decide.TrippedRules{}}
 	err := e.cluster.EachMatch(ctx, &draft, func(record *decide.Record) {
 		if record = record.OnSchedule(nil, now, func(*decide.Rule) time.Time { return now }); rule.Scans {
 			record = record.HeldUntil(at.Add(time.Second))
@@ -41,11 +41,3 @@ func (e *Engine) countImpact(ctx context.Context, rule *decide.Rule) (webhook.Im
 	})
 	return impact, err
 }
-
-// inForce has a rule judged as if it ran, with a breaker that has not tripped.
-type inForce struct{ decide.Lookup }
-
-func (inForce) InForce(*decide.Rule) bool             { return true }
-func (inForce) Standing(*decide.Rule) decide.Standing { return decide.Standing{Complete: true} }
-func (inForce) TakenOver(*decide.Rule) bool           { return true }
-func (inForce) Tripped(*decide.Rule) bool             { return false }

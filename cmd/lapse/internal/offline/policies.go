@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	kjson "sigs.k8s.io/json"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/kyverno"
@@ -24,9 +25,8 @@ import (
 // Draft is a policy or a PolicyException of a file, as it would be if it were applied now.
 type Draft struct {
 	Source *manifest.Object
-	Record *decide.Record
-	// Policy is nil for an exception.
-	Policy *policy.Policy
+	// Compiled has nothing but the Document of an exception.
+	*rules.Compiled
 }
 
 // Drafts returns those that have no mistake, and adds findings for the others. namespace is for those that name none.
@@ -34,30 +34,31 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 	kinds := slices.DeleteFunc(Resources(nil), func(r *decide.Resource) bool {
 		return !policy.Is(r.GroupResource()) && !kyverno.IsExceptions(r.GroupResource())
 	})
-	var exceptions []*decide.Record
+	var exceptions []*decide.Document
 	seen := map[string]*manifest.Object{}
 	for _, object := range f.Objects {
 		resource := f.kindOf(object, kinds)
 		if resource == nil {
 			continue
 		}
-		record := f.asApplied(object, resource, namespace, now)
-		if record == nil {
+		document := f.asApplied(object, resource, namespace, now)
+		if document == nil {
 			continue
 		}
-		if first := seen[record.Key().String()]; first != nil {
-			f.report(Warning, object, object.Line("metadata", "name"), "%s is also at %s:%d, and one would replace the other", record.Key().Name(), first.File, first.Line())
+		if first := seen[document.Key().String()]; first != nil {
+			f.report(Warning, object, object.Line("metadata", "name"), "%s is also at %s:%d, and one would replace the other", document.Key().Name(), first.File, first.Line())
 		}
-		seen[record.Key().String()], drafts = object, append(drafts, Draft{Source: object, Record: record})
+		seen[document.Key().String()], drafts = object, append(drafts, Draft{Source: object, Compiled: &rules.Compiled{Document: document}})
 		if kyverno.IsExceptions(resource.GroupResource()) {
-			exceptions = append(exceptions, record)
+			exceptions = append(exceptions, document)
 		}
 	}
 	var sound []Draft
 	for _, draft := range drafts {
 		var err error
-		if !slices.Contains(exceptions, draft.Record) {
-			if draft.Policy, err = new(policy.Compiler).Compile(draft.Record.Body(), kyverno.ExceptionsTo(draft.Record, exceptions)); err == nil {
+		if !slices.Contains(exceptions, draft.Document) {
+			draft.Compiled = rules.Compile(policy.Compiler{}, draft.Document, exceptions, nil)
+			if err = draft.Invalid; err == nil {
 				err = draft.Policy.Inadmissible
 			}
 		}
@@ -128,7 +129,7 @@ func (f *Files) kindOf(object *manifest.Object, kinds []*decide.Resource) *decid
 }
 
 // asApplied returns nil if the API server would refuse what is outside the spec.
-func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, namespace string, now time.Time) *decide.Record {
+func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, namespace string, now time.Time) *decide.Document {
 	for _, key := range slices.Sorted(maps.Keys(object.Object)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
 			f.report(Error, object, object.Line(key), "unknown field %q: correct its spelling, or indent it under spec", key)
@@ -151,7 +152,7 @@ func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, na
 	applied.SetNamespace(meta.Namespace)
 	applied.SetCreationTimestamp(meta.CreationTimestamp)
 	delete(applied.Object, "status")
-	return decide.PolicyRecord(resource, meta, applied.Object)
+	return decide.NewDocument(resource, meta, applied.Object)
 }
 
 func readMetadata(content any) (*metav1.ObjectMeta, error) {

@@ -47,7 +47,7 @@ func (q *inquiry) cureOfGuard(guard decide.Reason, object string) string {
 	case decide.Protected:
 		if !q.own.Protected() {
 			return fmt.Sprintf(`"lapse unprotect namespace/%s" ends its Namespace's protection, unless a --protect-selector gives that`, q.key.Namespace())
-		} else if !q.own.CoversContents() {
+		} else if q.own.ProtectedByNever() {
 			return fmt.Sprintf(`"lapse ttl %s 2h" replaces the TTL of never`, object)
 		}
 		return fmt.Sprintf(`"lapse unprotect %s" ends its protection, unless a --protect-selector gives that`, object)

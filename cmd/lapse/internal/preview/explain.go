@@ -81,7 +81,7 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 	if e.Reason == decide.NotMatched {
 		e.Detail = "no rule gives it a deadline"
 		if q.stopped != nil {
-			e.Rule, e.Reason, e.Detail = q.stopped.name, q.stopped.stopped.Reason, q.stopped.stopped.Detail
+			e.Rule, e.Reason, e.Detail = q.stopped.name, q.stopped.Stopped.Reason, q.stopped.Stopped.Detail
 		}
 	}
 	for _, warning := range q.own.Warnings() {
@@ -135,10 +135,10 @@ func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
 }
 
 func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
-	rule, finding := policy.rule, RuleFinding{Rule: policy.name, Reason: decide.NotMatched}
+	rule, finding := policy.Rule, RuleFinding{Rule: policy.name, Reason: decide.NotMatched}
 	switch {
 	case rule == nil:
-		finding.Reason, finding.Detail = policy.stopped.Reason, policy.stopped.Detail
+		finding.Reason, finding.Detail = policy.Stopped.Reason, policy.Stopped.Detail
 	case rule.Namespace != "" && rule.Namespace != q.key.Namespace():
 		return nil
 	case !slices.Contains(rule.Resources, q.key.Resource):
@@ -153,7 +153,7 @@ func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
 			case finding.Reason == decide.NotMatched:
 				finding.Detail = "what it matches and excludes leaves the object out"
 			case !policy.runs():
-				finding.Reason, finding.Detail, q.stopped = policy.stopped.Reason, policy.stopped.Detail, cmp.Or(q.stopped, policy)
+				finding.Reason, finding.Detail, q.stopped = policy.Stopped.Reason, policy.Stopped.Detail, cmp.Or(q.stopped, policy)
 			default:
 				if q.records = append(q.records, record); newKyvernoRun(rule).keeps(object) {
 					q.misread = append(q.misread, rule)

@@ -19,7 +19,7 @@ func newKyvernoRun(rule *decide.Rule) kyvernoRun { return kyvernoRun{rule, map[s
 // keeps reports whether Kyverno's evaluation would spare the object. It must see each object of the run.
 func (r kyvernoRun) keeps(object *decide.Object) bool {
 	// Only cleanup policies have JMESPath and a context.
-	if !r.rule.Kyverno || kyverno.HeedsExceptions(r.rule.Policy.Key().Resource) {
+	if !isKyvernos(r.rule) || r.rule.HeedsExceptions {
 		return false
 	}
 	theirs := *object
@@ -36,13 +36,17 @@ func (p *Preview) soonerThanKyverno(forecast decide.Verdict, misread bool) strin
 		theirs := kyverno.TTLDeadline(record.TTL(), record.Created())
 		if theirs.IsZero() {
 			return fmt.Sprintf("Kyverno cannot read the TTL %q, and keeps the object", record.TTL())
-		} else if theirs.After(later(forecast.Deadline, p.config.Now)) {
+		} else if theirs.After(decide.Latest(forecast.Deadline, p.config.Now)) {
 			return fmt.Sprintf("Kyverno reads the TTL %q as %s", record.TTL(), theirs.UTC().Format(time.RFC3339))
 		}
 	case misread:
 		return "Kyverno's conditions fail here, as it takes no integer for a number and keeps the first object's context for the whole run"
-	case forecast.Rule.Kyverno && record.Key().Resource.String() == "replicasets.apps" && !p.survey.HasFilters():
+	case isKyvernos(forecast.Rule) && record.Key().Resource.String() == "replicasets.apps" && !p.survey.HasFilters():
 		return "Kyverno's default resourceFilters keep every ReplicaSet, and its ConfigMap is not there"
 	}
 	return ""
+}
+
+func isKyvernos(rule *decide.Rule) bool {
+	return kyverno.IsPolicies(rule.Policy.Key().Resource.GroupResource())
 }

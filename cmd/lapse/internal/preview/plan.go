@@ -55,7 +55,7 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	unseen := 0
 	p, err := take(ctx, config, func(object *decide.Object, record *decide.Record) {
 		config.count()
-		if len(config.Drafts) > 0 {
+		if !config.Drafts.isEmpty() {
 			return
 		}
 		if config.outOfScope(record.Key()) == "" {
@@ -69,19 +69,19 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	}
 	for _, policy := range p.policies {
 		if !policy.runs() {
-			p.note("%s does not run (%s): %s", policy.name, policy.stopped.Reason, policy.stopped.Detail)
+			p.note("%s does not run (%s): %s", policy.name, policy.Stopped.Reason, policy.Stopped.Detail)
 			continue
 		}
-		run := newKyvernoRun(policy.rule)
-		p.survey.Each(ctx, policy.rule, policy.evaluatedAt(config.Now), func(object *decide.Object) {
+		run := newKyvernoRun(policy.Rule)
+		p.survey.Each(ctx, policy.Rule, policy.evaluatedAt(config.Now), func(object *decide.Object) {
 			config.count()
-			if record := p.evaluate(object, policy.rule); record != nil {
+			if record := p.evaluate(object, policy.Rule); record != nil {
 				if added := add(object, record); run.keeps(object) {
-					added.misread = append(added.misread, policy.rule)
+					added.misread = append(added.misread, policy.Rule)
 				}
 			}
 		})
-		p.noteLimitsOf(policy.rule)
+		p.noteLimitsOf(policy.Rule)
 	}
 	if unseen > 0 {
 		p.note("objects with a TTL label that are outside this lapse's scope are left out: %d", unseen)

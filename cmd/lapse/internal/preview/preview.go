@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers"
 )
@@ -28,18 +29,28 @@ type Config struct {
 	// Namespace, unless empty, limits the preview to that Namespace and the objects in it.
 	Namespace string
 	// Drafts, if there are any, are considered in the place of the cluster's policies.
-	Drafts []*decide.Record
+	Drafts Drafts
 	Now    time.Time
 	// Read counts the objects as they are read. It may be nil.
 	Read *atomic.Int64
 }
+
+// Drafts are policies and exceptions that have not been applied.
+type Drafts struct {
+	Policies   []*rules.Compiled
+	Exceptions []*decide.Document
+}
+
+// isEmpty reports whether there are none.
+func (d Drafts) isEmpty() bool { return len(d.Policies)+len(d.Exceptions) == 0 }
 
 // Preview is not safe for concurrent use.
 type Preview struct {
 	config   Config
 	survey   *informers.Survey
 	policies []*runnable
-	breakers breakers
+	// tripped holds the rules whose breaker has, or will have by the time that is being looked at.
+	tripped decide.TrippedRules
 	// decider passes over the controller's dry run and emergency stop, since people look ahead in order to end them.
 	decider *decide.Decider
 	notes   []string
@@ -51,15 +62,15 @@ func Take(ctx context.Context, config Config) (*Preview, error) {
 }
 
 func take(ctx context.Context, config Config, labelled func(*decide.Object, *decide.Record)) (_ *Preview, err error) {
-	p := &Preview{config: config, breakers: breakers{}}
+	p := &Preview{config: config, tripped: decide.TrippedRules{}}
 	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
 		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
-		Own: config.Own, Namespace: config.Namespace, Now: config.Now, Labelled: labelled,
+		Home: config.Own.Namespace, Namespace: config.Namespace, Now: config.Now, Labelled: labelled,
 	})
 	if err != nil {
 		return nil, err
 	}
-	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Breakers: p.breakers}
+	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Breakers: p.tripped}
 	p.bindPolicies()
 	if shard := config.Scope.Shard; shard.Count > 1 {
 		p.note("this install of lapse has the share %d/%d of the namespaces and policies: name the others with --lapse-namespace", shard.Number, shard.Count)
@@ -143,4 +154,24 @@ func describe(forecast decide.Verdict, now time.Time) Verdict {
 		verdict.Reason = decide.NotYetDue
 	}
 	return verdict
+}
+
+// Reach returns the namespace to which a preview for one object can be limited, if there is one.
+func Reach(namespaced bool, resource, namespace, name string) string {
+	switch {
+	case namespaced:
+		return namespace
+	case resource == "namespaces":
+		return name
+	default:
+		return ""
+	}
+}
+
+// Stamp spells a time as the commands print it.
+func Stamp(at time.Time) string {
+	if at.IsZero() {
+		return "-"
+	}
+	return at.UTC().Format(time.RFC3339)
 }

@@ -26,7 +26,6 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/policy"
-	"github.com/kube-lapse/lapse/informers"
 )
 
 const (
@@ -52,7 +51,7 @@ type Config struct {
 	// Configuration names the ValidatingWebhookConfiguration that says where the server is, and is told whom to trust.
 	Configuration string
 	Cluster       Cluster
-	Scope         informers.Scope
+	Scope         decide.Scope
 	Compiler      policy.Compiler
 	// Count returns what it has counted so far along with an error.
 	Count func(context.Context, *decide.Rule) (Impact, error)

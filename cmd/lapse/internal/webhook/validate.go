@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -15,7 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
 
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/expiry"
@@ -60,9 +61,9 @@ func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionReq
 	if rule.Namespace != "" && !s.config.Scope.HasNamespace(rule.Namespace) {
 		return admitted{warnings: []string{fmt.Sprintf("this lapse will not run the policy, as its --namespaces leaves out %q", rule.Namespace)}}, nil
 	}
-	if !rule.Kyverno && !compiled.Suspended {
+	if written.GroupVersionKind().Group == v1alpha1.Group && !compiled.Suspended {
 		// A change to an object restarts its duration only under a policy that is older than the change.
-		passed.rule, rule.Policy = rule, decide.PolicyRecord(&decide.Resource{}, &metav1.ObjectMeta{UID: written.GetUID(), CreationTimestamp: written.GetCreationTimestamp()}, nil)
+		passed.rule, rule.Policy = rule, decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{UID: written.GetUID(), CreationTimestamp: written.GetCreationTimestamp()}, nil)
 	}
 	return passed, s.checkController(ctx, rule)
 }
@@ -116,23 +117,18 @@ var notInName = regexp.MustCompile(`[^a-z0-9.-]+`)
 // clusterRole returns a manifest that is ready to apply.
 // A role for lapse has all four verbs, so that a later one of the same name takes none away.
 func clusterRole(rights decide.Rights, forLapse bool) string {
-	var names, rules []string
+	var names []string
+	needs := rules.Needs{}
 	for _, right := range rights {
-		verbs := right.Verbs
-		if forLapse {
-			verbs = []string{"get", "list", "watch", "delete"}
-		}
-		resource := right.Resource.Resource
-		if notInName.MatchString(resource) {
-			resource = strconv.Quote(resource)
+		if needs[right.Resource.GroupResource()] |= decide.VerbsNamed(right.Verbs); forLapse {
+			needs[right.Resource.GroupResource()] = decide.AllVerbs
 		}
 		names = append(names, notInName.ReplaceAllString(right.Resource.String(), "_"))
-		rules = append(rules, fmt.Sprintf("  - {apiGroups: [%q], resources: [%s], verbs: [%s]}\n", right.Resource.Group, resource, strings.Join(verbs, ", ")))
 	}
-	prefix, labels := "lapse-author", ""
+	prefix := "lapse-author"
 	if forLapse {
-		prefix, labels = "lapse", fmt.Sprintf("  labels: {%s: \"true\"}\n", decide.AggregationLabel)
+		prefix = "lapse"
 	}
-	return fmt.Sprintf("apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata:\n  name: %s:for-%.200s\n%srules:\n%s",
-		prefix, strings.Join(slices.Compact(names), "-"), labels, strings.Join(slices.Compact(rules), ""))
+	text, _ := yaml.Marshal(needs.Role(fmt.Sprintf("%s:for-%.200s", prefix, strings.Join(slices.Compact(names), "-")), forLapse)) // a role has no value that could fail
+	return string(text)
 }

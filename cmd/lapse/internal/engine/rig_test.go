@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"net/http"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/e2e/fakeapi"
+)
+
+// rig is a controller on fake time, before an API server in memory.
+type rig struct {
+	*testing.T
+	*Engine
+	api    *fakeapi.Server
+	output *fakeapi.Output
+	resign func()
+}
+
+// slowToAnswer keeps a key with its worker while the watch shows what has become of the object.
+type slowToAnswer struct{ *fakeapi.Server }
+
+func (s slowToAnswer) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.Method == http.MethodDelete {
+		defer time.Sleep(200 * time.Millisecond)
+	}
+	return s.Server.RoundTrip(request)
+}
+
+// withRig runs the test with a controller that has an election, and is a standby until takeLead.
+func withRig(t *testing.T, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, api: fakeapi.New(t), output: &fakeapi.Output{}}
+		config := r.api.REST()
+		config.Transport = slowToAnswer{r.api}
+		var err error
+		r.Engine, err = New(Config{
+			REST: config, DeleteRate: 100, DeleteBurst: 100, Workers: 4, StuckAfter: time.Hour, MaxClockSkew: time.Minute, DiscoveryInterval: 30 * time.Second,
+			Own: types.NamespacedName{Namespace: "default", Name: decide.OwnConfigMap}, Lease: types.NamespacedName{Namespace: "default", Name: "lapse"},
+			Log: r.output.Log(), Audit: r.output,
+		})
+		require.NoError(t, err)
+		ctx, cancel := context.WithCancel(t.Context())
+		var running sync.WaitGroup
+		running.Go(func() { assert.NoError(t, r.cluster.Run(ctx, &listener{Engine: r.Engine}, r.rules)) })
+		defer func() {
+			r.standBy()
+			cancel()
+			running.Wait()
+			if t.Failed() {
+				t.Log(r.output)
+			}
+		}()
+		<-r.cluster.Synced()
+		test(r)
+	})
+}
+
+func (r *rig) takeLead() {
+	if r.resign != nil {
+		return
+	}
+	lease, lose := context.WithCancel(r.Context())
+	var leading sync.WaitGroup
+	leading.Go(func() { r.lead(r.Context(), lease) })
+	r.resign = func() {
+		lose()
+		leading.Wait()
+	}
+}
+
+func (r *rig) standBy() {
+	if r.resign != nil {
+		r.resign()
+		r.resign = nil
+	}
+}

@@ -1,0 +1,89 @@
+package decide
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+)
+
+// Scope narrows what lapse may delete. It never narrows the search for protected objects. The zero Scope is everything.
+type Scope struct {
+	// Namespaces, if set, leaves only these Namespaces and the objects in them.
+	Namespaces       []string
+	Resources        ResourceNames
+	ExcludeResources ResourceNames
+	// Shard picks the labelled objects and the policies. A policy that it has runs on the whole scope, so that its
+	// status has one writer and its limits hold for all its objects.
+	Shard Shard
+}
+
+// Shard is one of Count shares, numbered from 1. The zero Shard is the whole.
+type Shard struct{ Number, Count uint32 }
+
+// Has goes by the object's namespace or, without one, its name. Installs of different releases must agree, so the hash
+// can never change.
+func (s Shard) Has(key Key) bool {
+	if s.Count == 0 {
+		return true
+	}
+	digest := sha256.Sum256([]byte(cmp.Or(key.Namespace(), key.Name())))
+	return binary.BigEndian.Uint32(digest[:])%s.Count+1 == s.Number
+}
+
+// HasResource reports whether objects of the resource can be in scope.
+func (s Scope) HasResource(resource *Resource) bool {
+	return (len(s.Resources) == 0 || s.Resources.Include(resource)) && !s.ExcludeResources.Include(resource) &&
+		(len(s.Namespaces) == 0 || resource.Namespaced || resource.IsNamespaces())
+}
+
+// HasNamespaceOf is HasNamespace for an object's namespace or, for a Namespace, its name.
+func (s Scope) HasNamespaceOf(key Key) bool {
+	if key.Resource.IsNamespaces() {
+		return s.HasNamespace(key.Name())
+	}
+	return s.HasNamespace(key.Namespace())
+}
+
+// HasNamespace reports whether the Namespace and the objects in it can be in scope.
+func (s Scope) HasNamespace(name string) bool {
+	return len(s.Namespaces) == 0 || slices.Contains(s.Namespaces, name)
+}
+
+// Admit refuses a rule that names a resource outside the scope.
+func (s Scope) Admit(rule *Rule) error {
+	for _, resource := range rule.Resources {
+		if !s.HasResource(resource) {
+			return fmt.Errorf("%s is outside lapse's scope: take it out of the policy, or widen --resources, --exclude-resources or --namespaces", resource)
+		}
+	}
+	return nil
+}
+
+// AreasOf returns where the rule's objects are read. A namespaced policy is never shown anything else.
+func (s Scope) AreasOf(rule *Rule) (areas []Area) {
+	for _, resource := range rule.Resources {
+		if rule.Namespace != "" || len(s.Namespaces) == 0 || !resource.Namespaced {
+			areas = append(areas, resource.In(rule.Namespace))
+			continue
+		}
+		for _, namespace := range slices.Compact(slices.Sorted(slices.Values(s.Namespaces))) {
+			areas = append(areas, resource.In(namespace))
+		}
+	}
+	return areas
+}
+
+// MissingRights returns what is needed and not granted in the rule's areas.
+func (s Scope) MissingRights(rule *Rule, needed Verbs, granted func(Area) Verbs) (missing Rights) {
+	for _, where := range s.AreasOf(rule) {
+		if len(s.Namespaces) == 0 {
+			where.Namespace = "" // as for labels, Roles count only in the namespaces of the scope
+		}
+		if lacking := needed &^ granted(where); lacking != 0 {
+			missing = append(missing, Right{Verbs: lacking.Names(), Resource: where.Resource, Namespace: where.Namespace})
+		}
+	}
+	return missing
+}

@@ -1,0 +1,150 @@
+package access
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
+)
+
+// Permissions is what one look at the cluster has found to be served and granted. All but its flags is immutable.
+type Permissions struct {
+	*Catalog
+	Grants map[decide.Area]*Grant // nil before the first look
+	// Unknown holds the areas of which no review has said whether lapse may list them.
+	Unknown map[decide.Area]bool
+	// Unsure is set if some review is to be made again soon.
+	Unsure bool
+	// Outdated is set once a right has been found to be newer than this look.
+	Outdated atomic.Bool
+	// Assumed is set if these are the rights that a controller has published, and the requests go out with others.
+	Assumed bool
+
+	hints map[string]rules // by namespace
+}
+
+// Grant is what lapse may do in one area. It keeps its address for as long as that stays the same.
+type Grant struct {
+	Verbs decide.Verbs
+	// Missing says what labels need and lapse lacks, if anything.
+	Missing string
+	// Synced is set once the watches that started with this grant have reported. Rights on owners and on their
+	// dependents tend to arrive together, and the owners' watch must not win that race.
+	Synced atomic.Bool
+}
+
+func newGrant(where decide.Area, granted decide.Verbs) *Grant {
+	if granted.Has(decide.VerbsToExpire) {
+		return &Grant{Verbs: granted}
+	}
+	missing, cure := decide.VerbsToExpire&^granted, decide.GrantAdvice
+	if where.Namespace != "" {
+		cure = "with a Role there, or " + decide.GrantAdvice
+	}
+	return &Grant{Verbs: granted, Missing: fmt.Sprintf("cannot %s %s: grant %[1]s %[3]s", missing, where, cure)}
+}
+
+// Grant returns that of the area or, if it has none of its own, of the whole cluster. It may be nil.
+func (p *Permissions) Grant(where decide.Area) *Grant {
+	if own := p.Grants[where]; own != nil {
+		return own
+	}
+	return p.Grants[where.Resource.Everywhere()]
+}
+
+// Verbs returns what lapse may do in an area.
+func (p *Permissions) Verbs(where decide.Area) decide.Verbs {
+	if grant := p.Grant(where); grant != nil {
+		return grant.Verbs
+	}
+	return 0
+}
+
+// ListsSomewhere reports whether lapse may list the resource in some namespace.
+func (p *Permissions) ListsSomewhere(resource *decide.Resource) bool {
+	for namespace := range p.hints {
+		if p.Verbs(resource.In(namespace)).Has(decide.List) {
+			return true
+		}
+	}
+	return false
+}
+
+// Withholds reports whether a request must not be tried, since it would pass where the controller's own is refused.
+func (p *Permissions) Withholds(verbs decide.Verbs, where decide.Area) bool {
+	return p.Assumed && p.Expirable[where.Resource] && !p.Verbs(where).Has(verbs)
+}
+
+// MayList goes by the hints, for a resource or a whole group whose rights have not been reviewed.
+func (p *Permissions) MayList(name schema.GroupResource) bool {
+	for _, hint := range p.hints {
+		if hint.mayList(name.Group, name.Resource) {
+			return true
+		}
+	}
+	return false
+}
+
+// MayGetNamespace goes by the hints, for a Role in that namespace.
+func (p *Permissions) MayGetNamespace(name string) bool {
+	return p.hints[name].verbsOnNamed("", "namespaces", name).Has(decide.Get)
+}
+
+// Granted is what a controller may do, as it publishes that: the verbs, with commas between, by namespace and then by
+// resource. The empty namespace stands for the whole cluster. A nil Granted allows everything.
+type Granted map[string]map[string]string
+
+// Granted returns the permissions in that form.
+func (p *Permissions) Granted() Granted {
+	granted := Granted{}
+	for where, grant := range p.Grants {
+		if grant.Verbs != 0 && (where.Namespace == "" || grant.Verbs != p.Verbs(where.Resource.Everywhere())) {
+			nested.Put(granted, where.Namespace, where.Resource.String(), strings.Join(grant.Verbs.Names(), ","))
+		}
+	}
+	for namespace := range p.hints {
+		if namespace != "" && p.MayGetNamespace(namespace) && !p.Verbs(p.Namespaces().Everywhere()).Has(decide.Get) {
+			nested.Put(granted, namespace, "namespaces", decide.Get.String())
+		}
+	}
+	return granted
+}
+
+// Verbs returns those on a resource in a namespace.
+func (g Granted) Verbs(resource, namespace string) decide.Verbs {
+	if g == nil {
+		return decide.AllVerbs
+	}
+	return decide.VerbsNamed(strings.Split(g[""][resource]+","+g[namespace][resource], ","))
+}
+
+// Assume returns the permissions of the controller that has published g, and has those namespaces as its scope.
+func (g Granted) Assume(served *Catalog, namespaces []string) *Permissions {
+	namespaces = slices.AppendSeq(slices.Clone(namespaces), maps.Keys(g))
+	p := &Permissions{Catalog: served, Grants: map[decide.Area]*Grant{}, Assumed: true, hints: map[string]rules{}}
+	listsAll := true
+	for _, where := range areasOf(served, namespaces) {
+		p.Grants[where] = newGrant(where, g.Verbs(where.Resource.String(), where.Namespace))
+		p.Grants[where].Synced.Store(true)
+		listsAll = listsAll && p.Grants[where].Verbs.Has(decide.List)
+	}
+	// Nothing is published of a resource that was never discovered, but whoever may list all others may list that too.
+	for _, namespace := range append(namespaces, "") {
+		hint := rules{Incomplete: listsAll}
+		for name, verbs := range g[namespace] {
+			resource := schema.ParseGroupResource(name)
+			hint.ResourceRules = append(hint.ResourceRules, authorizationv1.ResourceRule{
+				APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: strings.Split(verbs, ","),
+			})
+		}
+		p.hints[namespace] = hint
+	}
+	return p
+}

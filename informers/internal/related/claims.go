@@ -1,0 +1,160 @@
+package related
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	apiwatch "k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/fresh"
+	"github.com/kube-lapse/lapse/informers/internal/source"
+)
+
+const (
+	unfinishedPods = "status.phase!=Succeeded,status.phase!=Failed"
+	// bodyCost is how many requests a page of whole objects counts for.
+	bodyCost = 5
+)
+
+// claims finds the users of PersistentVolumeClaims, a namespace at a time.
+type claims struct {
+	reader reader
+	reads  *fresh.Cache[string, *claimUsers]
+
+	mu   sync.Mutex
+	cues map[string]*context.CancelFunc // by namespace
+}
+
+// claimUsers is what one reading of a namespace has found.
+type claimUsers struct {
+	mounting map[string]*decide.Record // by the claim's name
+	making   map[string]*decide.Record // by decide.ClaimStem
+	names    map[string]bool           // of all that use a claim
+	versions map[*decide.Resource]string
+	err      error
+	cued     sync.Once
+}
+
+func newClaims(reader reader) *claims {
+	return &claims{reader: reader, reads: fresh.New[string, *claimUsers](reader.Ageing), cues: map[string]*context.CancelFunc{}}
+}
+
+// inspect returns the zero Veto unless the claim is in use, or may be. maker is the StatefulSet that it was made for.
+func (c *claims) inspect(ctx context.Context, claim decide.Key) (veto decide.Veto, maker *decide.Record) {
+	namespace := claim.Namespace()
+	users := c.reads.Get(namespace, func() (*claimUsers, int) { return c.read(ctx, namespace) })
+	maker = users.making[decide.ClaimStem(claim.Name())]
+	switch user := users.mounting[claim.Name()]; {
+	case maker != nil:
+		veto = decide.Veto{Reason: decide.InUse, Detail: fmt.Sprintf("it belongs to %s", maker.Key()), Recheck: findingRecheck, On: decide.OnWorkloads(namespace)}
+	case user != nil:
+		veto = decide.Veto{Reason: decide.InUse, Detail: fmt.Sprintf("%s mounts it", user.Key()), Recheck: findingRecheck, On: decide.OnWorkloads(namespace)}
+	case users.err != nil:
+		return decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("it may be in use: %.512v", users.err), Recheck: failureRecheck}, nil
+	default:
+		return veto, nil
+	}
+	if !c.reader.Snapshots.Load().Assumed {
+		users.cued.Do(func() { c.cue(ctx, namespace, users) })
+	}
+	return veto, maker
+}
+
+func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers, requests int) {
+	users = &claimUsers{mounting: map[string]*decide.Record{}, making: map[string]*decide.Record{}, names: map[string]bool{}, versions: map[*decide.Resource]string{}}
+	// The last two cover the time between two Pods, as in a restart, if lapse may list them.
+	for i, name := range []string{"pods", "statefulsets.apps", "deployments.apps", "cronjobs.batch"} {
+		resource := c.reader.Resource(schema.ParseGroupResource(name))
+		switch optional := i >= 2; {
+		case optional && (resource == nil || !c.reader.Snapshots.Load().Verbs(resource.In(namespace)).Has(decide.List)):
+			continue
+		case resource == nil:
+			users.err = fmt.Errorf("discovery lacks %s", name)
+			continue
+		case c.reader.Snapshots.Load().Withholds(decide.List, resource.In(namespace)):
+			continue
+		}
+		requests += bodyCost
+		version, err := c.source(resource, namespace, true).List(ctx, "", func(read source.Item) {
+			if read.LaterPage {
+				requests += bodyCost
+			}
+			users.add(c.reader.Guards.Record(resource, read.Meta), read.Body)
+		})
+		switch {
+		case err == nil:
+			users.versions[resource] = version
+		case access.Denied(err):
+			c.reader.Refused(resource, decide.List, "a claim goes even while one of them uses it")
+		default:
+			users.err = fmt.Errorf("cannot list %s: %w", resource.In(namespace), err)
+		}
+	}
+	return users, requests
+}
+
+func (c *claims) source(resource *decide.Resource, namespace string, bodies bool) source.Source {
+	from := c.reader.Sources.Of(resource.In(namespace), bodies)
+	if resource.IsPods() {
+		return from.Where(unfinishedPods)
+	}
+	return from
+}
+
+func (u *claimUsers) add(user *decide.Record, body map[string]any) {
+	for _, name := range decide.ClaimsMounted(user.Key().Resource, body) {
+		u.mounting[name], u.names[user.Key().Name()] = user, true
+	}
+	for _, stem := range decide.ClaimStems(body) {
+		u.making[stem], u.names[user.Key().Name()] = user, true
+	}
+}
+
+// cue has the namespace's claims looked at again as soon as one of their users ends. It only saves time: they are
+// looked at after findingRecheck anyway, and that brings the next cue.
+func (c *claims) cue(ctx context.Context, namespace string, users *claimUsers) {
+	ctx, cancel := context.WithTimeout(ctx, findingRecheck+10*time.Second)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if earlier := c.cues[namespace]; earlier != nil {
+		(*earlier)()
+	}
+	c.cues[namespace] = &cancel
+	for resource, version := range users.versions {
+		go func() {
+			if c.awaitEnd(ctx, resource, namespace, version, users.names) {
+				cancel()
+				c.reads.Forget(namespace)
+				c.reader.Wake(decide.OnWorkloads(namespace))
+			}
+		}()
+	}
+	context.AfterFunc(ctx, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.cues[namespace] == &cancel {
+			delete(c.cues, namespace)
+		}
+	})
+}
+
+// awaitEnd reports whether one of the named objects has gone or finished.
+func (c *claims) awaitEnd(ctx context.Context, resource *decide.Resource, namespace, version string, names map[string]bool) bool {
+	changes, err := c.source(resource, namespace, false).Watch(ctx, metav1.ListOptions{ResourceVersion: version})
+	if err != nil {
+		return false
+	}
+	defer changes.Stop()
+	for event := range changes.ResultChan() {
+		if read, ok := source.AsItem(event.Object); ok && event.Type == apiwatch.Deleted && names[read.Meta.Name] {
+			return true
+		}
+	}
+	return false
+}
