@@ -181,13 +181,6 @@ func TestAConditionOnTheClockIsScannedPageByPageAtEachTick(t *testing.T) {
 func TestIdlePoliciesAndTheirTicksListNothing(t *testing.T) {
 	s := clusterPolicyScene(t, "podtemplates")
 	proxy := s.throughProxy()
-	// No other client lists this resource, so the server's counts for it are lapse's. A streaming list counts as one too.
-	serverLists := func() float64 {
-		body, err := cluster.Clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
-		require.NoError(t, err)
-		return sumSeries(t, string(body), "apiserver_request_total", `resource="podtemplates"`, `verb="LIST"`) +
-			sumSeries(t, string(body), "apiserver_watch_list_duration_seconds_count", `resource="podtemplates"`)
-	}
 	template := func(name string) object {
 		return s.apply(manifest("v1", "PodTemplate", name, "template: {spec: {"+containers+"}}"))
 	}
@@ -206,16 +199,16 @@ func TestIdlePoliciesAndTheirTicksListNothing(t *testing.T) {
 		return !r.query.Has("fieldSelector") && !strings.HasSuffix(r.path, "/configmaps/lapse") &&
 			(r.query.Has("sendInitialEvents") || r.verb == http.MethodGet && strings.Contains(r.path, "/v1"))
 	}
-	lists, read := serverLists(), len(proxy.seen(reads))
+	lists, read := s.templateReads().lists, len(proxy.seen(reads))
 	require.Positive(t, lists)
 	s.requireDeleted(template("due"))
 	for range 3 {
 		assert.False(t, s.awaitRun(ticking).Scans)
 	}
-	assert.InDelta(t, lists, serverLists(), 0)
+	assert.InDelta(t, lists, s.templateReads().lists, 0)
 	assert.Len(t, proxy.seen(reads), read)
 	assert.Len(t, slices.DeleteFunc(s.lapse.Log(), func(line harness.Line) bool { return line.Msg != "running a policy" }), 51)
 
 	s.awaitRun(s.policy("scanning", "match: {resources: [podtemplates]}", `schedule: "@every 1s"`, condition("now < timestamp(0)")))
-	s.until("the counts show a scan", func() bool { return serverLists() > lists+1 })
+	s.until("the counts show a scan", func() bool { return s.templateReads().lists > lists+1 })
 }
