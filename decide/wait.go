@@ -1,6 +1,9 @@
 package decide
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // Dependency names something whose change may end a veto. Whoever owns that thing announces its changes, and the
 // scheduler then wakes the keys that wait on it.
@@ -19,20 +22,31 @@ const (
 	OnFilters Dependency = "Kyverno's filters"
 )
 
+// local returns a dependency that concerns the objects of one namespace, and cluster-scoped ones.
+func local(namespace, what string) Dependency { return Dependency(namespace + ": " + what) }
+
+// Namespace reports whether the dependency concerns just that one, beside cluster-scoped objects and cluster policies.
+func (d Dependency) Namespace() (name string, isLocal bool) {
+	name, _, isLocal = strings.Cut(string(d), ": ")
+	return name, isLocal
+}
+
 // OnNamespace is whether a Namespace exists, and whether it protects its contents.
-func OnNamespace(name string) Dependency { return Dependency("the Namespace " + name) }
+func OnNamespace(name string) Dependency { return local(name, "its Namespace") }
 
 // OnDependents is the protected objects that deleting the object would take along.
-func OnDependents(id ObjectID) Dependency { return Dependency("the dependents of " + id.String()) }
+func OnDependents(id ObjectID) Dependency {
+	return local(id.Namespace, "the dependents of "+id.String())
+}
 
 // OnOwners is the reading of the owners of protected objects in a namespace or, if that is empty, of cluster-scoped ones.
-func OnOwners(namespace string) Dependency { return Dependency("the owners in " + namespace) }
+func OnOwners(namespace string) Dependency { return local(namespace, "the owners") }
 
 // OnWorkloads is those of a namespace, which use claims and hand down TTLs.
-func OnWorkloads(namespace string) Dependency { return Dependency("the workloads in " + namespace) }
+func OnWorkloads(namespace string) Dependency { return local(namespace, "the workloads") }
 
 // OnPolicy is the status of the rule's policy, and how far its objects have been read.
-func OnPolicy(rule *Rule) Dependency { return Dependency("the policy " + rule.Name) }
+func OnPolicy(rule *Rule) Dependency { return local(rule.Namespace, "the policy "+rule.Name) }
 
 // Wait says when a key is next looked at: at a time, on a change to a dependency, or at whichever comes first.
 // The zero Wait is for a key that needs no further look.

@@ -41,8 +41,8 @@ type Reader interface {
 	Inventory(ctx context.Context, namespace string, wanted func(*decide.Resource) bool) (unlistable []*decide.Resource, names []string, err error)
 	// Defer moves an object from the ticks that have passed to the next. It reports whether there were any.
 	Defer(decide.Key) bool
-	// Matches yields at least the records with a result of the rule.
-	Matches(*decide.Rule) iter.Seq[*decide.Record]
+	// Matches yields at least the records with a result of one of the rules.
+	Matches(...*decide.Rule) iter.Seq[*decide.Record]
 }
 
 // Judge gives verdicts.
@@ -61,7 +61,7 @@ type Policies interface {
 	Settle(rule *decide.Rule, object types.UID, sent bool)
 	Deleted(*decide.Rule)
 	Failed(*decide.Rule)
-	Recount()
+	Recount(namespace string)
 }
 
 // Config is what a Deleter needs.

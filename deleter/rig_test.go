@@ -142,7 +142,7 @@ func (*rig) Inventory(context.Context, string, func(*decide.Resource) bool) ([]*
 	return nil, []string{"token"}, nil
 }
 
-func (r *rig) Matches(*decide.Rule) iter.Seq[*decide.Record] {
+func (r *rig) Matches(...*decide.Rule) iter.Seq[*decide.Record] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return maps.Values(maps.Clone(r.records))
@@ -175,4 +175,4 @@ func (r *rig) ReturnTurn(*decide.Rule)                             { r.call("ret
 func (r *rig) Settle(_ *decide.Rule, _ types.UID, sent bool)       { r.call(fmt.Sprint("settle ", sent)) }
 func (*rig) Deleted(*decide.Rule)                                  {}
 func (*rig) Failed(*decide.Rule)                                   {}
-func (*rig) Recount()                                              {}
+func (*rig) Recount(string)                                        {}

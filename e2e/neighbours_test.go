@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -99,16 +98,19 @@ func BenchmarkOneTenantsChange(b *testing.B) {
 			s := crowdedScene(b, tenants, true)
 			s.awaitMetric(float64(tenants), "lapse_policy_ready")
 			first := s.templateReads()
-			var cpu []time.Duration
+			var cpu, idling time.Duration
 			for b.Loop() {
 				_, before := s.usage()
+				began := time.Now()
 				s.protectionComesAndGoes()
 				s.policyIsEdited()
 				_, after := s.usage()
-				cpu = append(cpu, after-before)
+				time.Sleep(time.Since(began)) // an idle lapse renews its watches too
+				_, idle := s.usage()
+				cpu, idling = cpu+after-before, idling+idle-after
 			}
-			slices.Sort(cpu)
-			b.ReportMetric(float64(cpu[len(cpu)/2].Milliseconds()), "ms-median-CPU")
+			b.ReportMetric(float64(cpu.Milliseconds())/float64(b.N), "ms-CPU")
+			b.ReportMetric(float64(idling.Milliseconds())/float64(b.N), "ms-CPU-as-long-after")
 			b.ReportMetric(s.templateReads().lists-first.lists, "neighbours'-lists")
 			b.ReportMetric(s.readsDuring(func() {
 				s.protectionComesAndGoes()

@@ -52,8 +52,8 @@ type Config struct {
 
 	// Wake announces a dependency. No lock is held.
 	Wake func(decide.Dependency)
-	// Recount reports a change to what the policies match, or to a RuleState.
-	Recount func()
+	// Recount reports a change to what the policies match, or to a RuleState, in a namespace.
+	Recount func(namespace string)
 	Warn    func(decide.Subject, decide.Warning)
 	// Republish reports that lapse's own ConfigMaps lack something or that Granted has changed, and Remember that State has.
 	Republish, Remember func()
@@ -183,7 +183,7 @@ func (c *Cluster) State() map[string]string {
 		records = append(records, w.All()...)
 	}
 	return c.memory.Encode(state.Present{
-		Records:      slices.Values(slices.AppendSeq(records, c.matches.All(nil))),
+		Records:      slices.Values(slices.AppendSeq(records, c.matches.All(c.matches.Rules()...))),
 		Inheritances: c.relations.Inheritances(), Protections: c.relations.Graph.Protections(), Covers: known.Covers,
 	})
 }

@@ -65,8 +65,10 @@ func (c *Cluster) Halt() decide.Veto { return c.halt.Veto() }
 // Records returns the last version that each watch or scan has seen of an object. There are none unless it is tracked.
 func (c *Cluster) Records(key decide.Key) []*decide.Record { return c.matches.Records(key) }
 
-// Matches yields the records that may have a result of the rule or, if that is nil, of any policy.
-func (c *Cluster) Matches(rule *decide.Rule) iter.Seq[*decide.Record] { return c.matches.All(rule) }
+// Matches yields the records that may have a result of one of the rules.
+func (c *Cluster) Matches(rules ...*decide.Rule) iter.Seq[*decide.Record] {
+	return c.matches.All(rules...)
+}
 
 // Defer moves an object that a guard has kept from the ticks that have passed to the next, and reports whether there
 // were any.

@@ -88,7 +88,7 @@ func (s *Store) check(ctx context.Context, a *policyState, rule *decide.Rule, du
 	if tripped != "" {
 		s.config.Tripped(rule, tripped)
 		s.writes.Go(func() { _ = s.write(ctx, a) }) // if that fails, the next pass writes it
-		s.dirty.Send()
+		s.Recount(a.namespace)
 	}
 	return admitted
 }

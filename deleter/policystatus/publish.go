@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"iter"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -27,8 +29,8 @@ const (
 
 // Cluster tells what there is to count.
 type Cluster interface {
-	// Matches yields at least the records with a result of the rule or, if that is nil, of any policy.
-	Matches(*decide.Rule) iter.Seq[*decide.Record]
+	// Matches yields at least the records with a result of one of the rules.
+	Matches(...*decide.Rule) iter.Seq[*decide.Record]
 	RuleState(rule *decide.Rule, namespace string) decide.RuleState
 	Halt() decide.Veto
 }
@@ -53,8 +55,8 @@ type publisher struct {
 func (s *Store) Publish(ctx context.Context, counting Counting) {
 	p, bucket := &publisher{Store: s, Counting: counting, reasons: map[string]string{}}, rate.NewLimiter(statusRate, statusRate)
 	defer p.withdrawMetrics()
-	s.dirty.Send()
-	for pause := time.Duration(0); wake.Sleep(ctx, s.config.Clock, pause) && s.dirty.Await(ctx); {
+	s.RecountFor(decide.OnWatches) // all of them
+	for pause := time.Duration(0); wake.Sleep(ctx, s.config.Clock, pause) && s.changes.some.Await(ctx); {
 		pause = p.pass(ctx, bucket)
 	}
 }
@@ -62,24 +64,30 @@ func (s *Store) Publish(ctx context.Context, counting Counting) {
 // pass returns the wait before the next.
 func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.Duration) {
 	clock := p.config.Clock
-	began, all := clock.Now(), *p.states.Load()
+	concerns, began, all := p.changes.take(), clock.Now(), *p.states.Load()
 	p.retireSeries(all)
-	// The ruleStates are read first, so that a yes covers the counts too.
+	// The rules' states are read first, so that a yes covers the counts too.
+	var concerned []*policyState
 	ruleStates := map[*decide.Rule]decide.RuleState{}
-	for _, rule := range p.rules {
-		if rule != nil {
+	for _, a := range all {
+		var rule *decide.Rule
+		var unsettled bool
+		if a.with(func() { rule, unsettled = a.policy.Rule, a.unsettled }); !unsettled && !concerns(a.namespace) {
+			continue
+		}
+		if concerned = append(concerned, a); rule != nil {
 			ruleStates[rule] = p.Cluster.RuleState(rule, "")
 		}
 	}
-	tallies := p.tallyAll(began)
+	tallies := p.tallyOf(slices.Collect(maps.Keys(ruleStates)), began)
 	pause = max(statusGap/10, tallyShare*clock.Since(began))
-	for _, a := range all {
+	for _, a := range concerned {
 		if !p.InTerm(a.term) || !p.review(a, began, ruleStates, tallies) {
 			continue
 		}
 		if pause = max(pause, statusGap); wake.Token(ctx, clock, bucket) && p.write(ctx, a) != nil {
 			pause = max(pause, statusRetry)
-			p.dirty.Send()
+			p.Recount(a.namespace)
 		}
 	}
 	return pause
@@ -95,6 +103,7 @@ func (p *publisher) review(a *policyState, began time.Time, ruleStates map[*deci
 			return // the read that is under way ends in another pass
 		}
 		counted := cmp.Or(tallies[rule], &tally{})
+		a.unsettled = counted.reasons[string(decide.Unknown)] > 0
 		if state.Complete && !a.tick.IsZero() && !a.tick.After(began) {
 			a.endRun(counted.unfinished || state.StaleReason != "")
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/clock"
 
@@ -59,8 +60,8 @@ type Store struct {
 	terms  terms
 	states atomic.Pointer[map[types.UID]*policyState]
 	// ticks is the resource of the keys under which ticks wait in the scheduler. Their path is the policy's UID.
-	ticks *decide.Resource
-	dirty wake.Signal // some status may have changed
+	ticks   *decide.Resource
+	changes changes
 	// writes are those that breakers have started.
 	writes sync.WaitGroup
 	// refused is set once a refusal to write status has been logged.
@@ -70,15 +71,18 @@ type Store struct {
 // policyState is all that is kept for one policy, through all its generations in one term.
 type policyState struct {
 	term      int64
+	namespace string
 	admitting sync.Mutex // serialises the breaker's checks; taken before mu, and never held over a request
 	writing   sync.Mutex // keeps status writes in the order of their contents; taken before mu
 
-	mu        sync.Mutex
-	policy    Policy
-	status    v1alpha1.PolicyStatus // as it is to be written
-	written   v1alpha1.PolicyStatus
-	problem   string // why its objects or the policy itself cannot be followed
-	paused    bool
+	mu      sync.Mutex
+	policy  Policy
+	status  v1alpha1.PolicyStatus // as it is to be written
+	written v1alpha1.PolicyStatus
+	problem string // why its objects or the policy itself cannot be followed
+	paused  bool
+	// unsettled is set while its counts have an Unknown, which can end with news from any namespace.
+	unsettled bool
 	throttled bool
 	tick      time.Time // the latest, while it is not yet in status
 	nextTick  time.Time
@@ -94,7 +98,7 @@ func (a *policyState) with(use func()) {
 
 // New returns a Store with no policy.
 func New(config Config) *Store {
-	s := &Store{config: config, ticks: &decide.Resource{}, dirty: wake.NewSignal()}
+	s := &Store{config: config, ticks: &decide.Resource{}, changes: changes{some: wake.NewSignal(), namespaces: sets.New[string]()}}
 	s.states.Store(&map[types.UID]*policyState{})
 	if s.terms.over, s.terms.end = context.WithCancel(context.Background()); config.Elected {
 		s.terms.current.Store(standby)
@@ -114,7 +118,7 @@ func (s *Store) stateOf(rule *decide.Rule) *policyState {
 func (s *Store) update(rule *decide.Rule, change func(*policyState)) {
 	if found := s.stateOf(rule); found != nil {
 		found.with(func() { change(found) })
-		s.dirty.Send()
+		s.Recount(found.namespace)
 	}
 }
 
@@ -125,7 +129,7 @@ func (s *Store) SetPolicies(policies []Policy) {
 	for _, policy := range policies {
 		kept := before[policy.Document.UID()]
 		if kept == nil || kept.term != policy.Term {
-			kept = &policyState{term: policy.Term, status: *policy.Stored.DeepCopy(), written: policy.Stored}
+			kept = &policyState{term: policy.Term, namespace: policy.Document.Meta.Namespace, status: *policy.Stored.DeepCopy(), written: policy.Stored}
 			// Nobody knows how many of these were sent before the last process ended.
 			recent := Window(kept.status.Breaker.Recent).Add(policy.Stored.Breaker.Reserved, s.config.Clock.Now(), 0)
 			kept.status.Breaker = v1alpha1.BreakerStatus{Tripped: policy.Stored.Breaker.Tripped, Recent: recent}
@@ -141,7 +145,7 @@ func (s *Store) SetPolicies(policies []Policy) {
 	for uid := range before {
 		if next[uid] == nil {
 			s.config.Scheduler.Set(s.tickKey(uid), time.Time{})
-			s.dirty.Send()
+			s.Recount("") // for its metrics
 		}
 	}
 	for _, a := range changed {
@@ -158,7 +162,7 @@ func (s *Store) announce(a *policyState) {
 	if policy.Rule != nil {
 		s.config.Scheduler.Wake(decide.OnPolicy(policy.Rule))
 	}
-	s.dirty.Send()
+	s.Recount(a.namespace)
 }
 
 // adopt reports whether anything has changed. The counts of deletions outlast an edit, and a tripped breaker does not.
@@ -180,9 +184,6 @@ func (a *policyState) adopt(policy Policy) bool {
 	}
 	return true
 }
-
-// Recount has the policies' counts brought up to date soon.
-func (s *Store) Recount() { s.dirty.Send() }
 
 // Deleted counts a deletion under the rule.
 func (s *Store) Deleted(rule *decide.Rule) {

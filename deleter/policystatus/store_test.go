@@ -108,7 +108,7 @@ func (r *rig) RuleState(*decide.Rule, string) (state decide.RuleState) {
 	return state
 }
 
-func (r *rig) Matches(*decide.Rule) iter.Seq[*decide.Record] {
+func (r *rig) Matches(...*decide.Rule) iter.Seq[*decide.Record] {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Values(slices.Repeat([]*decide.Record{new(decide.Guards).Record(r.api.Key("ConfigMap").Resource, &metav1.ObjectMeta{})}, r.matched))
@@ -214,7 +214,10 @@ func TestARunEndsAndTheCountsChangeOnlyOnceAllObjectsAreRead(t *testing.T) {
 		assert.Equal(r.t, []any{1, int64(3), true, true}, []any{scans, r.stored().Matched, r.stored().LastRun == nil, r.OpenTick(r.rule).Equal(tick)})
 
 		r.with(func() { r.state.Complete = true })
-		r.Recount()
+		r.Recount("other")
+		fakeapi.Pass(time.Minute)
+		assert.Equal(r.t, int64(3), r.stored().Matched, "another tenant's change has nothing counted again")
+		r.RecountFor(decide.OnNamespace("ci"))
 		fakeapi.Pass(time.Minute)
 		assert.Equal(r.t, []any{int64(1), true}, []any{r.stored().Matched, r.stored().LastRun.Time.Equal(tick)})
 		assert.Equal(r.t, 2, r.api.Count(fakeapi.Request{Verb: "patch"}))

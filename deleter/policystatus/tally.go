@@ -24,8 +24,8 @@ type tally struct {
 	failing decide.Verdict
 }
 
-// tallyAll counts for every rule in one pass over the matched objects in memory.
-func (p *publisher) tallyAll(now time.Time) map[*decide.Rule]*tally {
+// tallyOf counts for the rules in one pass over their matched objects in memory.
+func (p *publisher) tallyOf(rules []*decide.Rule, now time.Time) map[*decide.Rule]*tally {
 	tallies := map[*decide.Rule]*tally{}
 	count := func(verdict decide.Verdict) {
 		if tallies[verdict.Rule] == nil {
@@ -37,7 +37,7 @@ func (p *publisher) tallyAll(now time.Time) map[*decide.Rule]*tally {
 			counted.unfinished = !p.Sent(verdict.Record)
 		}
 	}
-	for record := range p.Cluster.Matches(nil) {
+	for record := range p.Cluster.Matches(rules...) {
 		p.JudgeEach(record, now, count)
 	}
 	return tallies

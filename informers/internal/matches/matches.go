@@ -30,8 +30,8 @@ type Config struct {
 	// Synced is closed once scans may begin.
 	Synced <-chan struct{}
 	Wake   func(decide.Dependency)
-	// Recount reports a change to the records, or to Progress.
-	Recount  func()
+	// Recount reports a change to the records, or to Progress, in a namespace.
+	Recount  func(namespace string)
 	Observer watch.Observer
 	Clock    clock.WithDelayedExecution
 }
@@ -67,7 +67,7 @@ type reader interface {
 
 // New returns a Set with no rule.
 func New(config Config) *Set {
-	s := &Set{config: config, share: share.New(share.Config{Clock: config.Clock, Changed: func(string) { config.Recount() }})}
+	s := &Set{config: config, share: share.New(share.Config{Clock: config.Clock, Changed: config.Recount})}
 	s.placed.Store(&placement{})
 	return s
 }
@@ -78,7 +78,7 @@ func (s *Set) Place(ctx context.Context, rules []*decide.Rule, changed func(deci
 	previous := s.placed.Load()
 	next := s.arrange(previous, rules, func(key decide.Key) {
 		changed(key)
-		s.config.Recount()
+		s.config.Recount(key.Namespace())
 	})
 	s.placed.Store(next)
 	before, after := previous.all(), next.all()
@@ -105,7 +105,11 @@ func (s *Set) Place(ctx context.Context, rules []*decide.Rule, changed func(deci
 			m.dropOtherResults()
 		}
 	}
-	s.config.Recount()
+	for _, rule := range rules {
+		if previous.readers[rule] == nil { // a scanner may be complete from the start
+			s.config.Recount(rule.Namespace)
+		}
+	}
 	return reads
 }
 

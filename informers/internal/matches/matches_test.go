@@ -54,7 +54,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		snapshots, observer := snapshot.NewStore(snapshot.Config{Memory: memory}), watch.Observer{Changed: func(*watch.Health) {}, Failed: func(*decide.Resource) {}}
 		r.Set = New(Config{
 			Sources: sources, Snapshots: snapshots, Lookups: apicall.New(apicall.Config{Clock: now}), Memory: memory, Guards: guards, Synced: synced,
-			Wake: func(decide.Dependency) {}, Recount: func() {}, Observer: observer, Clock: now,
+			Wake: func(decide.Dependency) {}, Recount: func(string) {}, Observer: observer, Clock: now,
 		})
 		t.Cleanup(r.Wait)
 

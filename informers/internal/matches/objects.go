@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/watch"
@@ -26,15 +28,17 @@ func (s *Set) Records(key decide.Key) (records []*decide.Record) {
 	return records
 }
 
-// All yields the records that may have a result of the rule or, if that is nil, of any.
-func (s *Set) All(rule *decide.Rule) iter.Seq[*decide.Record] {
+// Rules returns those that are placed.
+func (s *Set) Rules() []*decide.Rule { return slices.Collect(maps.Keys(s.placed.Load().readers)) }
+
+// All yields the records that may have a result of one of the rules.
+func (s *Set) All(rules ...*decide.Rule) iter.Seq[*decide.Record] {
 	return func(yield func(*decide.Record) bool) {
-		placed := s.placed.Load()
-		readers := placed.readers[rule]
-		if rule == nil {
-			readers = slices.Collect(maps.Keys(placed.all()))
+		placed, readers := s.placed.Load(), sets.New[reader]()
+		for _, rule := range rules {
+			readers.Insert(placed.readers[rule]...)
 		}
-		for _, each := range readers {
+		for each := range readers {
 			for _, record := range each.records().all() {
 				if !yield(record) {
 					return

@@ -87,7 +87,7 @@ func (e *Engine) assembleStages(writing *rest.Config, republish, remember wake.S
 		Standalone: config.Standalone || config.DryRun, DiscoveryInterval: config.DiscoveryInterval, MaxClockSkew: config.MaxClockSkew,
 		Wake: func(dependency decide.Dependency) {
 			e.scheduler.Wake(dependency)
-			e.status.Recount() // the counts include what guards keep
+			e.status.RecountFor(dependency) // the counts include what guards keep
 		},
 		Recount: e.status.Recount, Warn: e.reporter.Warn, Republish: republish.Send, Remember: remember.Send,
 		Clock: e.clock, Metrics: e.metrics, Log: config.Log,
