@@ -39,8 +39,8 @@ test: ## Run every test, the real-server ones too
 	go run ./e2e/prepare
 	$(MAKE) -j2 test-first-half test-second-half
 
-test-unit: ## Run the tests that need no control plane
-	go test -race -count=1 $$(go list ./... | grep -v '/e2e$$')
+test-unit: ## Run the tests that need no control plane. "make test" has them too, with -race
+	go test -count=1 $$(go list ./... | grep -v '/e2e$$')
 
 test-first-half:
 	$(TEST) -run $(HALF) ./...
