@@ -1,7 +1,6 @@
 package informers
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -172,13 +171,8 @@ func TestWhatTheClusterCannotTellOutlastsARestart(t *testing.T) {
 		r.api.Apply("ConfigMap ci/relabelled", fakeapi.TTL("30m"))
 		deadline := r.judge("ConfigMap ci/relabelled").Deadline
 		require.Equal(r, 30*time.Minute, time.Until(deadline))
-		stored, err := json.Marshal(r.State())
-		require.NoError(r, err)
-
-		r.api.Apply("ConfigMap default/"+decide.StateConfigMap, "data: "+string(stored))
 		r.api.Fail(fakeapi.Request{Verb: "list", Resource: "widgets.example.com"}, http.StatusInternalServerError)
-		next := &rig{T: r.T, api: r.api, log: r.log, ended: make(chan error, 1)}
-		next.start()
+		next := r.restart()
 		fakeapi.Pass(time.Minute)
 		assert.Equal(r, deadline, next.judge("ConfigMap ci/relabelled").Deadline)
 		assert.Equal(r, decide.ProtectedDependent, next.judge("ConfigMap ci/owner").Reason)
@@ -284,4 +278,26 @@ func TestASurveyHeedsANamespacesProtectionOnlyIfTheControllersRolesShowIt(t *tes
 			assert.Equal(r, want, r.explain(survey, "ConfigMap ci/due").Reason)
 		})
 	}
+}
+
+func TestAProtectionThatOnlyAListShowedIsRememberedUntilAListShowsItsEnd(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.api.Apply("ClusterRole owner", due)
+		r.api.Apply("Widget ci/covered", r.api.OwnedBy("ClusterRole owner"))
+		r.api.Apply("Namespace ci", protected)
+		r.start()
+		require.Equal(r, decide.ProtectedDependent, r.judge("ClusterRole owner").Reason)
+		for range 2 { // neither process gets as far as the owner
+			r = r.restart()
+			fakeapi.Pass(10 * time.Second)
+		}
+		heal := r.api.Fail(fakeapi.Request{Verb: "list", Resource: "widgets.example.com"}, http.StatusInternalServerError)
+		r = r.restart()
+		verdict := r.judge("ClusterRole owner")
+		require.Equal(r, decide.ProtectedDependent, verdict.Reason)
+		heal()
+		r.api.Remove("Widget ci/covered")
+		r.requireWoken(verdict, 15*time.Second, func() { r.Recheck(r.Context(), verdict) })
+		assert.Equal(r, decide.Expired, r.judge("ClusterRole owner").Reason)
+	})
 }

@@ -2,6 +2,7 @@ package informers
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"testing"
@@ -64,6 +65,16 @@ func (r *rig) start(adjust ...func(*Config)) {
 	running.Go(func() { r.ended <- cluster.Run(r.Context(), r, r) })
 	r.Cleanup(running.Wait)
 	fakeapi.Pass(2 * time.Second)
+}
+
+// restart returns another process, which finds the state of this one.
+func (r *rig) restart() *rig {
+	stored, err := json.Marshal(r.State())
+	require.NoError(r, err)
+	r.api.Apply("ConfigMap default/"+decide.StateConfigMap, "data: "+string(stored))
+	next := &rig{T: r.T, api: r.api, log: r.log, ended: make(chan error, 1)}
+	next.start()
+	return next
 }
 
 func (*rig) Changed(decide.Key)             {}

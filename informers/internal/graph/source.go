@@ -25,6 +25,8 @@ type SourceConfig struct {
 	Lasting bool
 	// Complete is set if they come with all their bindings, so that none is read.
 	Complete bool
+	// Listed is set if no watch shows them, so that none can vouch for their end.
+	Listed bool
 }
 
 // Protection is a protected object that has owners or bindings, as it is stored for the next process.
@@ -33,6 +35,8 @@ type Protection struct {
 	Name      string                  `json:"name"`
 	Owners    []metav1.OwnerReference `json:"owners,omitempty"`
 	Bindings  []decide.Binding        `json:"bindings,omitempty"`
+	// Listed is that of its source.
+	Listed bool `json:"listed,omitempty"`
 }
 
 // NewSource returns one with no objects.
@@ -135,8 +139,8 @@ func (g *Graph) Protections() map[schema.GroupResource]map[decide.ObjectID]Prote
 	all := map[schema.GroupResource]map[decide.ObjectID]Protection{}
 	for source := range g.sources {
 		for id, n := range source.nodes {
-			if _, have := all[id.Resource][id]; source.config.Lasting && len(n.object.Owners)+len(n.object.Bindings) > 0 && (!have || n.endedAt.IsZero()) {
-				nested.Put(all, id.Resource, id, Protection{id.Namespace, id.Name, n.object.Owners, n.object.Bindings})
+			if known, have := all[id.Resource][id]; source.config.Lasting && len(n.object.Owners)+len(n.object.Bindings) > 0 && (!have || n.endedAt.IsZero()) {
+				nested.Put(all, id.Resource, id, Protection{id.Namespace, id.Name, n.object.Owners, n.object.Bindings, known.Listed || source.config.Listed})
 			}
 		}
 	}

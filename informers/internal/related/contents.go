@@ -159,8 +159,8 @@ func (c *contents) add(objects map[decide.ObjectID]graph.Object, resource *decid
 		return
 	}
 	object := graph.Object{UID: read.Meta.UID, Owners: slices.DeleteFunc(read.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		of, _ := c.reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
-		return of == nil || of.Namespaced
+		of, doubt := c.reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
+		return doubt == nil && (of == nil || of.Namespaced)
 	})}
 	if resource.IsPods() {
 		object.Bindings = decide.Bindings(resource, read.Meta, read.Body)
@@ -175,7 +175,7 @@ func (c *contents) replace(namespace string, resource schema.GroupResource, obje
 	defer c.mu.Unlock()
 	source := c.sources[namespace][resource]
 	if source == nil {
-		source = c.graph.NewSource(graph.SourceConfig{Complete: true, Lasting: !access.IsBuiltIn(resource.Group)})
+		source = c.graph.NewSource(graph.SourceConfig{Complete: true, Listed: true, Lasting: !access.IsBuiltIn(resource.Group)})
 	}
 	if source.Replace(objects); len(objects) > 0 {
 		nested.Put(c.sources, namespace, resource, source)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
+	"github.com/kube-lapse/lapse/informers/internal/nested"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 )
@@ -118,11 +119,19 @@ func (r *Relations) Restore(stored map[string][]graph.Protection) {
 	for name, protections := range stored {
 		resource := schema.ParseGroupResource(name)
 		served := known.Resources[resource]
+		listed := map[string]map[decide.ObjectID]graph.Object{} // by namespace
 		for _, each := range protections {
-			// Where nothing could ever show its end, a protection would hold for good.
-			if served == nil && len(known.Definitions) > 0 || !known.Covers(resource) || served != nil && known.Verbs(served.In(each.Namespace)).Has(decide.List) {
-				from.Protect(decide.ObjectID{Resource: resource, Namespace: each.Namespace, Name: each.Name}, graph.Object{Owners: each.Owners, Bindings: each.Bindings})
+			id, object := decide.ObjectID{Resource: resource, Namespace: each.Namespace, Name: each.Name}, graph.Object{Owners: each.Owners, Bindings: each.Bindings}
+			switch canEnd := served == nil && len(known.Definitions) > 0 || !known.Covers(resource) || served != nil && known.Verbs(served.In(each.Namespace)).Has(decide.List); {
+			case !canEnd: // it would hold for good
+			case each.Listed:
+				nested.Put(listed, each.Namespace, id, object)
+			default:
+				from.Protect(id, object)
 			}
+		}
+		for namespace, objects := range listed {
+			r.contents.replace(namespace, resource, objects)
 		}
 	}
 }

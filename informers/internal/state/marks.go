@@ -112,7 +112,7 @@ func (m *Memory) mergeMarks(present Present, now time.Time) map[string]seenMark 
 		case !have && mark == decide.Mark{}:
 			continue
 		// The rule for which a change matters may not have read the object yet, or be suspended.
-		case mark.Renewed < known.Renewed:
+		case mark.Renewed < known.Renewed && mark.Changed <= known.Changed:
 			mark.Changed = now.UnixMilli()
 		case mark.Renewed == known.Renewed:
 			mark.Changed = max(mark.Changed, known.Changed)
