@@ -55,13 +55,15 @@ func failingWatches(current *snapshot.Snapshot, matching []*watch.Watch) gaps {
 	})
 	each(snapshot.WatchesOf(current.Filters), func(_ *watch.Watch, _ *watch.Health, gap series) { found[gap] = current.FiltersProblem() })
 	stops := snapshot.WatchesOf(current.Stops)
+	// This is read first: one that fails meanwhile must not be passed over, and yet count as having reported.
+	stopStarting := slices.ContainsFunc(stops, func(w *watch.Watch) bool { return w.Health().Starting() })
 	each(current.Essential(), func(w *watch.Watch, health *watch.Health, gap series) {
 		switch absent := (series{"configmaps", "NoEmergencyStop"}); {
 		case !slices.Contains(stops, w) && (w.Resource.Custom || w.Resource.IsEvents() || health.Denied()):
 			found[gap] = health.Problem() + "; its last known protections hold, and expired Namespaces and CRDs wait"
 		case !slices.Contains(stops, w):
 			found[gap] = health.Problem() + "; whatever could own one of its objects waits"
-		case slices.ContainsFunc(stops, func(other *watch.Watch) bool { return other.Health().Starting() }):
+		case stopStarting:
 			// the other ConfigMap may have graver news
 		case !halt.Absent(w):
 			found[gap] = halt.Doubt(w).Detail
