@@ -71,6 +71,7 @@ type Omissions struct {
 type Archive struct {
 	bucket *blob.Bucket
 	folder string // empty for a bucket
+	syncs  folderSyncs
 }
 
 // Open takes a folder, or an address such as s3://bucket/prefix?region=eu-west-1. It makes a folder only if create is set.
@@ -144,7 +145,7 @@ func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add fu
 	if err := cmp.Or(err, writer.Close()); err != nil || file == nil {
 		return err
 	}
-	return a.syncFolders(file.Name())
+	return a.syncs.above(file.Name())
 }
 
 func indentation(content any, depth int) int {
@@ -160,20 +161,6 @@ func indentation(content any, depth int) int {
 		}
 	}
 	return levels
-}
-
-// syncFolders makes a file's name outlast a crash of the machine.
-func (a *Archive) syncFolders(path string) error {
-	for range keyDepth {
-		path = filepath.Dir(path)
-		folder, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		_ = folder.Sync() // some file systems cannot
-		_ = folder.Close()
-	}
-	return nil
 }
 
 // Read returns an entry's Deletion and, unless take is nil, hands over its objects: the one that was deleted, and then
