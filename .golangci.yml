@@ -72,9 +72,9 @@ linters:
           allow: [github.com/kube-lapse/lapse/deleter/internal/limits]
           deny: [{pkg: github.com/kube-lapse/lapse/deleter, desc: its parts know nothing of it or of each other}]
         leaves:
-          files: ["**/informers/internal/access/*", "**/informers/internal/graph/*", "**/informers/internal/source/*", "**/informers/internal/clockskew/*", "**/informers/internal/share/*", "**/informers/internal/paging/*", "**/informers/internal/fresh/*", "**/informers/internal/nested/*", "**/informers/internal/notice/*"]
+          files: ["**/informers/internal/access/*", "**/informers/internal/graph/*", "**/informers/internal/source/*", "**/informers/internal/clockskew/*", "**/informers/internal/share/*", "**/informers/internal/paging/*", "**/informers/internal/excerpt/*", "**/informers/internal/fresh/*", "**/informers/internal/nested/*", "**/informers/internal/notice/*"]
           list-mode: lax
-          allow: [github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/nested$, github.com/kube-lapse/lapse/informers/internal/paging$]
+          allow: [github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/nested$, github.com/kube-lapse/lapse/informers/internal/paging$, github.com/kube-lapse/lapse/informers/internal/excerpt$]
           deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it stands on no other part}]
         readers:
           files: ["**/informers/internal/watch/*", "**/informers/internal/apicall/*"]

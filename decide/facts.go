@@ -77,7 +77,7 @@ func (f Facts) vetoes(record *Record) (found vetoes) {
 	}
 	if !f.Synced {
 		found = append(found, Veto{Reason: Unknown, Detail: "protections are still being read", Transient: true})
-	} else if record.resource.Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
+	} else if record.resource().Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
 		found = append(found, Veto{Reason: Unknown, Detail: "its Namespace has not been seen", On: OnNamespace(record.Key().Namespace())})
 	}
 	slices.SortStableFunc(found, func(a, b Veto) int { return a.transience() - b.transience() })

@@ -34,25 +34,18 @@ const (
 
 // Record reduces an object's metadata to what verdicts need. It never fails: what it cannot read keeps the object.
 func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
-	separator := ""
-	if object.Namespace != "" {
-		separator = "/"
-	}
-	tag := ownerTag(object)
-	record := &Record{
-		resource: resource,
-		packed:   object.Namespace + separator + object.Name + string(object.UID) + object.ResourceVersion + tag,
-		pathEnd:  uint32(len(object.Namespace) + len(separator) + len(object.Name)),
-		created:  object.CreationTimestamp.Unix(),
-	}
-	record.uidEnd = record.pathEnd + uint32(len(object.UID))
+	packed, pathEnd, layout := pack(object)
+	created := object.CreationTimestamp.Unix()
+	record := &Record{packed: packed, pathEnd: pathEnd, created: uint32(created)}
 
 	controller := metav1.GetControllerOfNoCopy(object)
 	shared := traits{
+		resource:     resource,
+		layout:       layout,
+		createdUpper: int32(created >> 32),
 		inherited:    resource.InheritsLabels(controller != nil),
 		finalizer:    FinalizerPropagation(object),
 		helmRecord:   isHelmRecord(resource, object),
-		tagLength:    uint8(len(tag)),
 		foreignOwner: g.foreignOwner(object.OwnerReferences),
 	}
 	if text, ok := object.Labels[TTLLabel]; ok {
@@ -68,7 +61,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	var propagationProblem, renewalProblem string
 	shared.propagation, propagationProblem = readPropagation(object.Annotations)
 	rare.renewed, renewalProblem = readRenewal(object.Annotations)
-	if object.CreationTimestamp.Unix() <= 0 || object.UID == "" || object.ResourceVersion == "" {
+	if created <= 0 || object.UID == "" || object.ResourceVersion == "" {
 		shared.unreadable = "the API server gave no creationTimestamp, UID or resourceVersion, so the object cannot be deleted safely"
 	} else {
 		shared.unreadable = strings.Trim(propagationProblem+"; "+renewalProblem, "; ")

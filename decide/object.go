@@ -11,7 +11,7 @@ import (
 type Object struct {
 	Resource *Resource
 	Meta     *metav1.ObjectMeta
-	// Body is the whole object. It is nil unless a rule asked for it.
+	// Body has at least the Parts of each rule. It is nil unless one of them reads more than metadata.
 	Body map[string]any
 	// Namespace is nil for a cluster-scoped object, and if the Namespace has not been seen.
 	Namespace *metav1.ObjectMeta

@@ -28,21 +28,22 @@ func (k Key) String() string { return k.Resource.String() + " " + k.Path }
 // Record is all that lapse remembers of one version of one object. It is immutable.
 // There is one for every tracked object, so each byte counts.
 type Record struct {
-	resource        *Resource
-	packed          string // path, UID, resourceVersion and owner tag in one allocation
-	pathEnd, uidEnd uint32
-	created         int64 // Unix seconds
-	traits          unique.Handle[traits]
-	extras          *extras // nil for most objects
-	results         *result // nil unless policies have evaluated the object
+	packed  string // path, UID, owner tag and resourceVersion in one allocation
+	pathEnd uint32
+	created uint32 // the lower half of its Unix seconds
+	traits  unique.Handle[traits]
+	extras  *extras // nil for most objects
+	results *result // nil unless policies have evaluated the object
 }
 
 // traits is what many objects have in common, and is stored once for all of them.
 type traits struct {
+	resource     *Resource
+	layout       layout
+	createdUpper int32
 	ttlText      string
 	ttl          ttl
 	inherited    bool
-	tagLength    uint8
 	protection   protection
 	foreignOwner string                     // the kind of an owner that --protect-owners names
 	propagation  metav1.DeletionPropagation // empty unless the object names one
@@ -74,18 +75,28 @@ func (r *Record) rare() extras {
 }
 
 // Key returns the object's key, which shares the record's memory.
-func (r *Record) Key() Key { return Key{r.resource, r.packed[:r.pathEnd]} }
+func (r *Record) Key() Key { return Key{r.resource(), r.packed[:r.pathEnd]} }
+
+func (r *Record) resource() *Resource { return r.traits.Value().resource }
 
 // UID returns the object's UID.
-func (r *Record) UID() types.UID { return types.UID(r.packed[r.pathEnd:r.uidEnd]) }
+func (r *Record) UID() types.UID { return r.traits.Value().layout.uid(r.packed[r.pathEnd:]) }
 
 // Version returns the resourceVersion that the record was read from.
-func (r *Record) Version() string { return r.packed[r.uidEnd:r.versionEnd()] }
+func (r *Record) Version() string { return r.traits.Value().layout.version(r.packed[r.pathEnd:]) }
 
 // OwnerTag is the same for the objects of one controller or, without one, first owner. It is empty if there is no owner.
-func (r *Record) OwnerTag() string { return r.packed[r.versionEnd():] }
+func (r *Record) OwnerTag() string { return r.traits.Value().layout.tag(r.packed[r.pathEnd:]) }
 
-func (r *Record) versionEnd() int { return len(r.packed) - int(r.traits.Value().tagLength) }
+// Sharing returns a record that uses the memory of another, which may be nil, for what both have alike.
+func (r *Record) Sharing(other *Record) *Record {
+	if other == nil || other.packed != r.packed {
+		return r
+	}
+	shared := *r
+	shared.packed = other.packed
+	return &shared
+}
 
 // TTL returns the value of the TTL label as it was written.
 func (r *Record) TTL() string { return r.traits.Value().ttlText }
@@ -125,7 +136,7 @@ func (r *Record) MayBeCopy() (controller *metav1.OwnerReference, may bool) {
 
 // NeedsInspection reports whether a verdict on the object rests on reads that are made for it alone.
 func (r *Record) NeedsInspection() bool {
-	return !r.resource.Namespaced || r.resource.IsClaims() || r.traits.Value().controller.name != ""
+	return !r.resource().Namespaced || r.resource().IsClaims() || r.traits.Value().controller.name != ""
 }
 
 // IsHelmRecord reports whether the object is where Helm keeps a revision of a release.
@@ -135,7 +146,9 @@ func (r *Record) IsHelmRecord() bool { return r.traits.Value().helmRecord }
 func (r *Record) Deletion() (time.Time, []string) { return r.rare().deletion, r.rare().finalizers }
 
 // Created returns the object's creationTimestamp.
-func (r *Record) Created() time.Time { return time.Unix(r.created, 0) }
+func (r *Record) Created() time.Time {
+	return time.Unix(int64(r.traits.Value().createdUpper)<<32|int64(r.created), 0)
+}
 
 // labelDeadline is the time that the TTL label names, or zero.
 func (r *Record) labelDeadline() time.Time {

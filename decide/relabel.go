@@ -1,7 +1,7 @@
 package decide
 
 import (
-	"hash/crc32"
+	"hash/maphash"
 	"slices"
 	"time"
 
@@ -163,10 +163,12 @@ func (r *Record) relabelledSince(previous *Record) bool {
 	return !r.FromPolicies() && previous.traits.Value().inherited
 }
 
-// digestOf is the same for equal sets of labels.
+var digestSeed = maphash.MakeSeed()
+
+// digestOf is the same for equal sets of labels, within one process.
 func digestOf(labels map[string]string) (digest uint32) {
 	for key, value := range labels {
-		digest += crc32.ChecksumIEEE([]byte(key + "=" + value))
+		digest += uint32(maphash.Comparable(digestSeed, [2]string{key, value}))
 	}
 	return digest
 }
@@ -211,9 +213,8 @@ func (g *Guards) countFrom(record *Record, changed time.Time) *Record {
 	}
 	for link := &moved.results; *link != nil; link = &(*link).next {
 		*link = new(**link)
-		// What is older than a policy has moved none of its deadlines.
-		if each := *link; each.counts() && each.deadline <= changed.UnixMilli() && changed.After(each.rule.Policy.Created()) {
-			rare.changed, each.deadline = changed, changed.Add(max(each.rule.After, g.RelabelGrace)).UnixMilli()
+		if g.countResultFrom(*link, changed) {
+			rare.changed = changed
 		}
 	}
 	if rare.changed.IsZero() {
@@ -221,4 +222,13 @@ func (g *Guards) countFrom(record *Record, changed time.Time) *Record {
 	}
 	moved.extras = &rare
 	return &moved
+}
+
+// countResultFrom reports whether it has moved the deadline. What is older than a policy moves none of its deadlines.
+func (g *Guards) countResultFrom(held *result, changed time.Time) bool {
+	moves := held.counts() && held.deadline <= changed.UnixMilli() && changed.After(held.rule.Policy.Created())
+	if moves {
+		held.deadline = changed.Add(max(held.rule.After, g.RelabelGrace)).UnixMilli()
+	}
+	return moves
 }

@@ -14,6 +14,7 @@ type result struct {
 	rule      *Rule
 	finding   unique.Handle[finding]
 	deadline  int64              // Unix milliseconds; 0 for none
+	start     int64              // likewise: the outcome's expiry less the rule's After, which nothing moves
 	until     int64              // likewise: the tick at which the result of a rule that scans goes stale
 	namespace *metav1.ObjectMeta // as the rule saw it
 	labels    uint32             // a digest of those that the rule could read, if it has a duration
@@ -41,12 +42,12 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 		}
 		results = &result{rule: rule, finding: unique.Make(finding{outcome.Reason, outcome.Detail, outcome.ReadNamespace}), next: results}
 		if !outcome.Expiry.IsZero() {
-			results.deadline = outcome.Expiry.Add(time.Millisecond - 1).UnixMilli()
+			results.deadline, results.start = ceilMillis(outcome.Expiry), ceilMillis(outcome.Expiry.Add(-rule.After))
 		}
 		if outcome.ReadNamespace {
 			results.namespace = object.Namespace
 		}
-		if rule.After > 0 {
+		if rule.After > 0 || rule.Basis != "" {
 			results.labels = digestOf(object.Meta.Labels) - digestOf(rule.NamespaceParts.labelsOf(results.namespace))
 		}
 		if rule.Scans {
@@ -65,6 +66,8 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 	}
 	return record
 }
+
+func ceilMillis(at time.Time) int64 { return at.Add(time.Millisecond - 1).UnixMilli() }
 
 // OnSchedule moves the expiries of a record from Evaluate to the ticks of their rules.
 //

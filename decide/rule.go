@@ -26,6 +26,8 @@ type Rule struct {
 	Selector labels.Selector
 	// ReadsBody is set if metadata is not enough.
 	ReadsBody bool
+	// Parts is all that it can read of Object.Content. The rest may be left out of a body.
+	Parts Parts
 	// Scans is set if an outcome can change with time alone, so that it holds only until the next tick.
 	Scans bool
 	// NamespaceParts is what it can read of an object's Namespace. A change to any other part leaves its results standing.
@@ -37,6 +39,8 @@ type Rule struct {
 
 	// After is the duration that an outcome's expiry counts, or 0 if that is an instant.
 	After time.Duration
+	// Basis, unless empty, is equal for the generations of a policy whose outcomes differ only by After.
+	Basis string
 
 	// Schedule, if not nil, moves each expiry to the tick after it.
 	Schedule Schedule

@@ -46,11 +46,17 @@ func (d *Deleter) coming(key decide.Key) (verdict decide.Verdict, mayGo bool) {
 }
 
 // rechecksToWarn reports whether the object's warning must wait for a read, as its TTL may be a copy.
-func (d *Deleter) rechecksToWarn(key decide.Key) (mayBeCopy bool) {
-	if coming, mayGo := d.coming(key); mayGo {
-		_, mayBeCopy = coming.Record.MayBeCopy()
+func (d *Deleter) rechecksToWarn(key decide.Key) bool {
+	if !key.Resource.IsPods() && !key.Resource.IsClaims() { // this spares the others a second forecast
+		return false
 	}
-	return mayBeCopy
+	coming, mayGo := d.coming(key)
+	return mayGo && mayBeCopy(coming.Record)
+}
+
+func mayBeCopy(record *decide.Record) bool {
+	_, may := record.MayBeCopy()
+	return may
 }
 
 // forewarn warns of a deletion that is near, or returns the time to do that.
@@ -60,7 +66,7 @@ func (d *Deleter) forewarn(t task) (later time.Time) {
 	if at := coming.Deadline.Add(-d.config.WarnBefore); mayGo && at.After(now) {
 		return at
 	}
-	if mayGo && d.rechecksToWarn(key) {
+	if mayGo && mayBeCopy(coming.Record) {
 		d.recheck(t, coming)
 		coming, mayGo = d.coming(key)
 	}

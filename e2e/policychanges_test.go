@@ -157,6 +157,25 @@ func TestPoliciesShareOneWatchThatWidensAndStops(t *testing.T) {
 	s.requirePresent(o)
 }
 
+func TestAPolicyReadsBodiesAsProtobufAndAnEditOfItsDeadlineListsNothing(t *testing.T) {
+	s := policyScene(t, "configmaps")
+	proxy := s.throughProxy()
+	s.start()
+	subject, spared := s.withData("subject", "state: done", doomed), s.withData("spared", "state: busy", doomed)
+	done := condition("object.data.state == 'done'")
+	s.awaitCount(s.policy("edited", doomedConfigMaps, done, "expire: {after: 1h}"), "NotYetDue", 1)
+	lists := func() []request {
+		return proxy.seen(func(r request) bool { return readsOf(s.namespace+"/configmaps")(r) && !renewsAWatch(r) })
+	}
+	before := lists()
+	assert.Equal(t, "application/vnd.kubernetes.protobuf,application/json", before[len(before)-1].accept)
+	s.policy("edited", doomedConfigMaps, done, atOnce, "limits: {maxDeletes: 5}")
+	s.requireDeleted(subject)
+	s.passTime(0)
+	s.requirePresent(spared)
+	assert.Len(t, lists(), len(before))
+}
+
 func TestStatusWritesAreCoalesced(t *testing.T) {
 	const count = 200
 	s := policyScene(t, "configmaps")

@@ -8,7 +8,7 @@ const arity = 4
 // slot carries all that ordering needs, so that sifting compares no keys and follows no pointers.
 type slot struct {
 	at   int64
-	seq  uint64 // breaks ties: the key that got its expiry first leaves first
+	seq  uint32 // breaks ties: the key that got its expiry first leaves first, unless the count has wrapped between them
 	node nodeID
 }
 
@@ -21,7 +21,7 @@ func (s slot) before(other slot) bool {
 type Heap[K comparable] struct {
 	slots []slot
 	index index[K]
-	seq   uint64
+	seq   uint32
 }
 
 // Len returns the number of keys.

@@ -301,3 +301,32 @@ func TestAProtectionThatOnlyAListShowedIsRememberedUntilAListShowsItsEnd(t *test
 		assert.Equal(r, decide.Expired, r.judge("ClusterRole owner").Reason)
 	})
 }
+
+func TestTheContentsOfAProtectedNamespaceHoldTheirOwnersThoughAResourceInTheChainIsAmiss(t *testing.T) {
+	const widgets = "widgets.example.com"
+	for name, test := range map[string]struct {
+		trouble      func(*fakeapi.Server)
+		hasDependent bool
+	}{
+		"its rights are unknown": {func(api *fakeapi.Server) { api.Doubt(widgets) }, false},
+		"its lists fail": {func(api *fakeapi.Server) {
+			api.Fail(fakeapi.Request{Verb: "list", Resource: widgets}, http.StatusInternalServerError)
+		}, true},
+		"it may only be got": {func(api *fakeapi.Server) { api.Deny(widgets, decide.List|decide.Watch) }, true},
+	} {
+		withRig(t, func(r *rig) {
+			r.api.Apply("ClusterRole owner", due)
+			r.api.Apply("ClusterRole unrelated", due)
+			if r.api.Apply("Widget ci/link", r.api.OwnedBy("ClusterRole owner")); test.hasDependent {
+				r.api.Apply("ConfigMap ci/dependent", r.api.OwnedBy("Widget ci/link"))
+			}
+			r.api.Apply("Namespace ci", protected)
+			test.trouble(r.api)
+			r.start()
+			assert.False(r, r.judge("ClusterRole owner").Deletes(), name)
+			fakeapi.Pass(time.Minute)
+			assert.Equal(r, decide.ProtectedDependent, r.judge("ClusterRole owner").Reason, name)
+			assert.Equal(r, decide.Expired, r.judge("ClusterRole unrelated").Reason, name)
+		})
+	}
+}

@@ -43,7 +43,7 @@ func (r *run) keepReviewing(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // the error is that of the end of ctx
 		} else if found.Grants != nil {
-			r.apply(ctx, found, idle)
+			r.apply(ctx, found, idle, err == nil)
 		}
 		r.noteReview(err)
 		pause := r.config.DiscoveryInterval
@@ -95,8 +95,9 @@ func (r *run) noteReview(err error) {
 	r.notices.Raise(slog.LevelError, serverTopic, message, slog.String("error", err.Error()))
 }
 
-// apply publishes the next snapshot, and then starts and stops watches to match it.
-func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[string]string) {
+// apply publishes the next snapshot, and then starts and stops watches to match it. A look that has failed is not the
+// one that a policy waits for.
+func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[string]string, looked bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	previous, next := r.snapshots.Coverage(), r.watches.Next(found)
@@ -104,8 +105,9 @@ func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[str
 	if r.snapshots.Publish(next); previous.Grants == nil {
 		r.relations.Restore(r.memory.TakeProtections())
 	}
-	r.relations.Graph.Review()
-	r.reviewsEnded = r.reviewsBegun.Load()
+	if r.relations.Graph.Review(); looked {
+		r.reviewsEnded = r.reviewsBegun.Load()
+	}
 	r.placeRulesLocked(ctx)
 	before, after := sets.New(previous.Watches()...), sets.New(next.Watches()...)
 	for w := range after.Difference(before) {
@@ -115,7 +117,7 @@ func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[str
 		w.Stop()
 	}
 	rightsChanged := !maps.Equal(previous.Grants, next.Grants) || !maps.Equal(previous.FailedGroups, next.FailedGroups) ||
-		len(previous.Namespaces) != len(next.Namespaces) // a Role can grant get on its own
+		!maps.EqualFunc(previous.Granted(), next.Granted(), maps.Equal)
 	if rightsChanged {
 		r.health.ReportRights(previous.Permissions, next.Permissions)
 		r.config.Wake(decide.OnRights)

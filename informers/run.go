@@ -54,12 +54,14 @@ type View struct {
 	Policies, Exceptions []*decide.Document
 	// Resources are those that can be listed, watched and deleted, by someone.
 	Resources []*decide.Resource
+	// Coming has a stand-in for each CRD that discovery lacks so far, and that has the plural of one of Resources.
+	Coming []*decide.Resource
 	// Granted returns what lapse may do in an area.
 	Granted func(decide.Area) decide.Verbs
 
 	// The rest is missing from the View of a Survey.
 
-	// Reviews counts the looks at the resources and rights that have ended. These change only along with it.
+	// Reviews counts the looks at the resources and rights that have succeeded. These change only along with it.
 	Reviews int64
 	// AskForReview returns the value of Reviews by which a look that begins after the call has ended.
 	AskForReview func() int64
@@ -71,7 +73,7 @@ type View struct {
 
 func (c *Cluster) view(reading *policies.Reading) View {
 	current := c.snapshots.Load()
-	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Granted: current.Verbs}
+	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Coming: current.Namesakes(), Granted: current.Verbs}
 }
 
 // run is the state of the loops.

@@ -33,7 +33,7 @@ type SurveyConfig struct {
 	Namespace string
 	// Now is the time for which deadlines are worked out.
 	Now time.Time
-	// Labelled hears of each object with the TTL label, one at a time.
+	// Labelled hears of each object with the TTL label, one at a time. It must not keep the Object.
 	Labelled func(*decide.Object, *decide.Record)
 }
 
@@ -67,8 +67,11 @@ func newSurvey(config SurveyConfig) (s *Survey, err error) {
 	}, notice.NewBoard(log), stopped{now: config.Now}, func(resource *decide.Resource, _ decide.Verbs, _ string) {
 		s.note(resource, apierrors.NewForbidden(resource.GroupResource(), "", nil))
 	})
-	s.Lookup = s.cluster
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.Lookup, s.cluster.sources.StreamsLongLists = s.cluster, true
+	return s, nil
 }
 
 // Discover returns the resources that a cluster can expire.
@@ -138,6 +141,7 @@ func (s *Survey) Resource(name schema.GroupResource) *decide.Resource {
 func (s *Survey) HasFilters() bool { return len(s.cluster.snapshots.Load().Filters) > 0 }
 
 // Each lists the objects that the rule may match, and hands each over as the rule is to see it at that time.
+// visit must not keep it.
 func (s *Survey) Each(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) {
 	lookups := s.cluster.lookups.Since(ctx, s.cluster.config.Clock.Now())
 	defer lookups.Release()
@@ -147,7 +151,7 @@ func (s *Survey) Each(ctx context.Context, rule *decide.Rule, at time.Time, visi
 		case only != "" && where.Resource.IsNamespaces():
 			err = s.One(ctx, decide.Key{Resource: where.Resource, Path: only}, rule, at, visit)
 		case only == "" || where.Resource.Namespaced && cmp.Or(where.Namespace, only) == only:
-			_, err = s.cluster.sources.For(where.Resource.In(cmp.Or(only, where.Namespace)), rule).List(ctx, rule.Selector.String(), func(read source.Item) {
+			_, err = s.cluster.sources.For(where.Resource.In(cmp.Or(only, where.Namespace)), rule).Fleeting().List(ctx, rule.Selector.String(), func(read source.Item) {
 				visit(s.object(ctx, where.Resource, read, at, lookups))
 			})
 		}

@@ -49,7 +49,7 @@ type expression struct {
 	want                                  *cel.Type
 	program                               *celexpr.Program
 	readsBody, readsNamespace, readsClock bool
-	namespaceUses                         []celexpr.Use
+	objectUses, namespaceUses             []celexpr.Use
 }
 
 func compileCondition(b *budget.Budget, condition v1alpha1.Condition) (*expression, error) {
@@ -94,6 +94,7 @@ func (e *expression) findReads(checked *cel.Ast) error {
 			e.readsClock = true
 		case objectVariable:
 			e.readsBody = e.readsBody || field != "metadata" && field != "kind" && field != "apiVersion"
+			e.objectUses = append(e.objectUses, use)
 		case namespaceVariable:
 			e.readsNamespace, e.namespaceUses = true, append(e.namespaceUses, use)
 			if field != "" && (field != "metadata" || use.Inner != "" && !slices.Contains(celexpr.NamespaceFields(), use.Inner)) {

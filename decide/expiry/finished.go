@@ -26,6 +26,15 @@ func finisherOf(resource *decide.Resource) finisher {
 	}
 }
 
+// finishPaths is all that the finishers read.
+func finishPaths() []string {
+	return []string{
+		"status.phase", "status.startTime", "status.conditions.type", "status.conditions.status", "status.conditions.lastTransitionTime",
+		"status.initContainerStatuses.state.terminated.finishedAt", "status.containerStatuses.state.terminated.finishedAt",
+		"status.ephemeralContainerStatuses.state.terminated.finishedAt",
+	}
+}
+
 // jobFinished reads the conditions. The counts of failed Pods rise while a Job is still retrying, and one that has
 // failed for good has no completionTime.
 func jobFinished(object *decide.Object) (time.Time, bool, error) {

@@ -6,6 +6,8 @@ package expiry
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,6 +36,7 @@ type Policy struct {
 	anyOwner   bool
 	owners     decide.ResourceNames
 	limits     decide.Limits
+	basis      string
 }
 
 // Compile reads the spec of a policy's body. namespace is empty for a ClusterExpiryPolicy.
@@ -44,7 +47,7 @@ func Compile(b *budget.Budget, namespace string, content map[string]any) (*Polic
 	}
 	for _, step := range []func() error{
 		p.compileSelections, p.compileSchedule, func() error { return p.compileConditions(b) }, func() error { return p.compileExpire(b) },
-		p.compileOwners, p.compileDeletion,
+		p.compileOwners, p.compileDeletion, p.findBasis,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -148,6 +151,16 @@ func (p *Policy) compileDeletion() (err error) {
 			return fmt.Errorf("limits.per is %q: give 1s or more", limits.Per)
 		}
 	}
+	return err
+}
+
+// findBasis leaves out the fields that no evaluation reads, and after. One that is added to the spec stays in.
+func (p *Policy) findBasis() error {
+	spec, expire := p.Spec, *cmp.Or(p.Spec.Expire, &v1alpha1.Expire{})
+	spec.Expire, expire.After, spec.Schedule, spec.TimeZone = &expire, "", "", ""
+	spec.Limits, spec.PropagationPolicy, spec.GracePeriodSeconds, spec.DryRun = nil, "", nil, false
+	encoded, err := json.Marshal(spec)
+	p.basis = fmt.Sprintf("%x", sha256.Sum256(encoded))
 	return err
 }
 

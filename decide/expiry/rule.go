@@ -15,8 +15,8 @@ import (
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	rule := &decide.Rule{
 		Capabilities: decide.Capabilities{Verbs: decide.AllVerbs}, NamespaceParts: p.namespaceParts(),
-		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(),
-		After: p.after, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
+		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(), Parts: p.parts(),
+		After: p.after, Basis: p.basis, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
 	if err := p.Admissible(); err != nil {
@@ -46,6 +46,21 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		}
 	}
 	return rule, nil
+}
+
+func (p *Policy) parts() decide.Parts {
+	parts := decide.Parts{}
+	for _, each := range p.expressions() {
+		for _, use := range each.objectUses {
+			parts = parts.With(use.Path...)
+		}
+	}
+	if p.fromFinished() {
+		for _, path := range finishPaths() {
+			parts = parts.With(strings.Split(path, ".")...)
+		}
+	}
+	return parts
 }
 
 func (p *Policy) namespaceParts() decide.NamespaceParts {

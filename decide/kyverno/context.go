@@ -66,6 +66,17 @@ func needsOf(reads jmes.Reads, entries []*contextEntry) needs {
 	return n
 }
 
+func (c *common) noteParts(reads jmes.Reads) {
+	if reads.Everything {
+		c.parts = nil
+	} else if reads.Names(imagesVariable) {
+		c.parts = c.parts.With("spec")
+	}
+	for _, path := range reads.Paths {
+		c.parts = c.parts.With(path...)
+	}
+}
+
 func (c *common) compileContext(specs []contextSpec) (entries []*contextEntry, err error) {
 	if err := checkLength("context", len(specs)); err != nil {
 		return nil, err
@@ -142,6 +153,7 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 	if e.filter != nil {
 		reads.Add(e.filter.Inner, jmes.Reads{Clock: e.filter.Reads.Clock})
 	}
+	c.noteParts(reads)
 	if e.needs = needsOf(reads, earlier); e.urlPath != nil {
 		e.needs.lookups, e.needs.objectText = true, false
 	}

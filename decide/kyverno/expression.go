@@ -87,11 +87,14 @@ func (c *common) compileExpression(env *celexpr.Environment, role string, spec e
 			c.looksUp = true
 		case objectVariable:
 			c.readsBody = c.readsBody || use.Field != "metadata" && use.Field != "kind"
+			c.parts = c.parts.With(use.Path...)
 		case namespaceVariable:
 			c.readsNamespace = true
 			c.namespaceParts.AddRead(use.Inner, use.Key)
 			if use.Field != "metadata" || !slices.Contains(celexpr.NamespaceFields(), use.Inner) {
 				c.looksUp, c.wholeNamespace = true, true
+			} else {
+				c.parts = c.parts.With(use.Path...) // a Namespace is its own
 			}
 		}
 	}

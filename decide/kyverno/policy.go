@@ -67,6 +67,7 @@ type common struct {
 
 	hasConditions, readsBody, readsClock, readsNamespace, looksUp bool
 	namespaceParts                                                decide.NamespaceParts
+	parts                                                         decide.Parts
 	// reach bounds the lookups.
 	reach []Reach
 	// wholeNamespace is set if an expression may read more of the Namespace than lapse keeps.
@@ -84,7 +85,7 @@ type commonSpec struct {
 // Compile reads a policy of any served version. exceptions are the PolicyExceptions that name it.
 func Compile(b *budget.Budget, content map[string]any, exceptions []*decide.Document) (p *Policy, err error) {
 	object := unstructured.Unstructured{Object: content}
-	p = &Policy{common: common{compiling: b, namespace: object.GetNamespace(), selector: labels.Everything(), namespaceParts: decide.NamespaceParts{}}}
+	p = &Policy{common: common{compiling: b, namespace: object.GetNamespace(), selector: labels.Everything(), namespaceParts: decide.NamespaceParts{}, parts: decide.Parts{}}}
 	var spec commonSpec
 	if object.GroupVersionKind().Group == cleanupGroup {
 		p.format, spec, err = compileCleanup(&p.common, content)
@@ -131,7 +132,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 			ScansWithoutWatch: true, OwnsPropagation: true, SharesStatus: true,
 		},
 		NamespaceParts: p.namespaceParts, Evaluate: p.outcome, Resources: b.resources, Namespace: p.namespace, Selector: p.selector, ReadsBody: p.readsBody,
-		Schedule: p.schedule, Propagation: p.propagation, Notes: slices.Concat(p.notes, b.skipped), Versions: map[*decide.Resource]string{},
+		Parts: p.parts, Schedule: p.schedule, Propagation: p.propagation, Notes: slices.Concat(p.notes, b.skipped), Versions: map[*decide.Resource]string{},
 	}
 	for resource, version := range b.versions {
 		if p.readsBody && version != resource.Version { // metadata is the same in every version

@@ -14,6 +14,11 @@ func TTLDeadline(value string, created time.Time) time.Time {
 	if duration, err := time.ParseDuration(value); err == nil {
 		return created.Add(duration)
 	}
+	for _, layout := range []string{"2006-01-02T150405Z", time.DateOnly} {
+		if instant, err := time.Parse(layout, value); err == nil {
+			return instant
+		}
+	}
 	var sum time.Duration // it wraps around, as Kyverno's does
 	known := false
 	for _, term := range ttlTerm.FindAllStringSubmatch(value, -1) {
@@ -24,11 +29,6 @@ func TTLDeadline(value string, created time.Time) time.Time {
 	}
 	if known {
 		return created.Add(sum)
-	}
-	for _, layout := range []string{"2006-01-02T150405Z", time.DateOnly} {
-		if instant, err := time.Parse(layout, value); err == nil {
-			return instant
-		}
 	}
 	return time.Time{}
 }

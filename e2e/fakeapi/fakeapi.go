@@ -38,6 +38,7 @@ type Server struct {
 	changed  chan struct{}
 	cut      chan struct{}
 	denied   map[string]decide.Verbs // by resource
+	doubted  string                  // a resource on which access reviews fail
 	faults   []*fault
 	requests []Request
 }
@@ -198,6 +199,13 @@ func (s *Server) Deny(resource string, verbs decide.Verbs) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.denied[resource] = verbs
+}
+
+// Doubt has the authorizer fail on each access review of a resource. Requests for it still succeed.
+func (s *Server) Doubt(resource string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.doubted = resource
 }
 
 // Fail answers the requests that the pattern picks with that status, until heal is called. The verb "discover" picks

@@ -147,7 +147,11 @@ func (s *Server) reviewLocked(resource string, body []byte) any {
 		var review authorizationv1.SelfSubjectAccessReview
 		s.decode(body, &review)
 		asked := review.Spec.ResourceAttributes
-		review.Status.Allowed = s.denied[schema.GroupResource{Group: asked.Group, Resource: asked.Resource}.String()]&decide.VerbsNamed([]string{asked.Verb}) == 0
+		if name := (schema.GroupResource{Group: asked.Group, Resource: asked.Resource}).String(); name == s.doubted {
+			review.Status.EvaluationError = "the webhook does not answer"
+		} else {
+			review.Status.Allowed = s.denied[name]&decide.VerbsNamed([]string{asked.Verb}) == 0
+		}
 		return review
 	case "selfsubjectreviews":
 		return authenticationv1.SelfSubjectReview{Status: authenticationv1.SelfSubjectReviewStatus{UserInfo: authenticationv1.UserInfo{Username: "system:serviceaccount:default:lapse"}}}

@@ -25,6 +25,7 @@ const format = 1
 // The names that more than one package knows.
 const (
 	Ideal        = "ideal"
+	Download     = "download"
 	Lapse        = "lapse"
 	PeakResident = "peak resident"
 )
@@ -55,7 +56,7 @@ type Figure struct {
 	Unit   string    `json:"unit"`
 	Runs   []float64 `json:"runs"`
 	Median float64   `json:"median"`
-	// Ratio is that of the median to the ideal client's, for a time.
+	// Ratio is that of the median to the ideal client's or, for the time of a read, to the download's.
 	Ratio float64 `json:"ratioToIdeal,omitempty"`
 }
 
@@ -91,7 +92,8 @@ func (r *Report) Add(series Series, name, unit string, value float64) {
 	figure.Runs = append(figure.Runs, math.Round(value*1e4)/1e4)
 	figure.Median = Quantile(figure.Runs, 0.5)
 	for _, each := range r.Figures {
-		if ideal := r.Find(Series{each.Scenario, Ideal, each.Objects}, each.Name); ideal != nil && ideal != each && each.Unit == "ms" && ideal.Median > 0 {
+		limit := map[string]string{"ms": Ideal, "s": Download}[each.Unit]
+		if ideal := r.Find(Series{each.Scenario, limit, each.Objects}, each.Name); ideal != nil && ideal != each && ideal.Median > 0 {
 			each.Ratio = math.Round(each.Median/ideal.Median*100) / 100
 		}
 	}

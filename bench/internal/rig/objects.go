@@ -50,9 +50,12 @@ const (
 )
 
 // ConfigMaps have three labels, and 512 bytes each of annotation and data.
-func ConfigMaps() Kind {
+func ConfigMaps() Kind { return ConfigMapsWith(strings.Repeat("x", fillerBytes)) }
+
+// ConfigMapsWith have that text under the key "data".
+func ConfigMapsWith(data string) Kind {
 	return Kind{corev1.SchemeGroupVersion.WithResource("configmaps"), 1, func(s *Site, ctx context.Context, meta metav1.ObjectMeta, _ Subject, _ time.Time) error {
-		return s.createConfigMap(ctx, s.Namespace, meta)
+		return s.createConfigMap(ctx, s.Namespace, meta, data)
 	}}
 }
 
@@ -65,7 +68,7 @@ func Namespaces() Kind {
 		meta.Labels[runLabel] = s.Namespace
 		err := failure(s.clientset.CoreV1().Namespaces().Create(context.WithoutCancel(ctx), &corev1.Namespace{ObjectMeta: meta}, metav1.CreateOptions{}))
 		for i := 0; i < NamespaceContents && err == nil; i++ {
-			err = s.createConfigMap(ctx, meta.Name, metav1.ObjectMeta{Name: fmt.Sprint("content-", i)})
+			err = s.createConfigMap(ctx, meta.Name, metav1.ObjectMeta{Name: fmt.Sprint("content-", i)}, strings.Repeat("x", fillerBytes))
 		}
 		return err
 	}}
@@ -78,8 +81,8 @@ func (s *Site) namespaceOf(kind Kind) string {
 	return s.Namespace
 }
 
-func (s *Site) createConfigMap(ctx context.Context, namespace string, meta metav1.ObjectMeta) error {
-	configMap := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"data": strings.Repeat("x", fillerBytes)}}
+func (s *Site) createConfigMap(ctx context.Context, namespace string, meta metav1.ObjectMeta, data string) error {
+	configMap := &corev1.ConfigMap{ObjectMeta: meta, Data: map[string]string{"data": data}}
 	return failure(s.clientset.CoreV1().ConfigMaps(namespace).Create(ctx, configMap, metav1.CreateOptions{}))
 }
 

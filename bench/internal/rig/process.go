@@ -35,15 +35,11 @@ type Process struct {
 
 // Start runs "lapse run", and returns once that has begun. Stop must follow.
 func Start(ctx context.Context, binary string, credentials *rest.Config, environment []string, flags ...string) (*Process, error) {
-	dir, err := os.MkdirTemp("", "lapse-bench-")
+	kubeconfig, remove, err := writeKubeconfig(credentials)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = os.RemoveAll(dir) }() // lapse has read it by then
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	if err := sandbox.WriteKubeconfig(kubeconfig, credentials); err != nil {
-		return nil, err
-	}
+	defer remove() // lapse has read it by then
 	p := &Process{ended: make(chan struct{}), Began: time.Now()}
 	ctx, p.stop = context.WithCancel(ctx)
 	command := exec.CommandContext(ctx, binary, slices.Concat([]string{
@@ -74,6 +70,18 @@ func Start(ctx context.Context, binary string, credentials *rest.Config, environ
 	case <-p.ended:
 		return nil, errors.Join(p.err, ctx.Err())
 	}
+}
+
+func writeKubeconfig(credentials *rest.Config) (path string, remove func(), err error) {
+	dir, err := os.MkdirTemp("", "lapse-bench-")
+	if err != nil {
+		return "", nil, err
+	}
+	path, remove = filepath.Join(dir, "kubeconfig"), func() { _ = os.RemoveAll(dir) }
+	if err = sandbox.WriteKubeconfig(path, credentials); err != nil {
+		remove()
+	}
+	return path, remove, err
 }
 
 // follow reads the log to its end, and returns its last line.

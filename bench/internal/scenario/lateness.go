@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"time"
 
@@ -126,4 +127,28 @@ func (s *session) backlog(ctx context.Context) error {
 		s.results.Add(s.series(fresh.Subject, size), "backlog drained in", "s", (<-drained).Gone.Seconds())
 		return nil
 	})
+}
+
+// archive drains a backlog with the rate limit lifted, in turn without an archive and with one in a folder.
+func (s *session) archive(ctx context.Context) error {
+	folder, err := os.MkdirTemp("", "lapse-bench-")
+	if err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(folder) }()
+	trial := rig.Trial{Kind: rig.ConfigMaps(), Subject: s.controller(), EachSecond: s.scaled(2000), Seconds: 1}
+	for turn := 0; turn < 2*s.Repeats && err == nil; turn++ {
+		subject, flags := s.controller(), lifted()
+		if turn%2 == 1 {
+			subject, flags = "with-archive", append(flags, "--archive="+folder)
+		}
+		err = s.withController(ctx, flags, func(*rig.Process) error {
+			outcome, err := s.site.Measure(ctx, trial)
+			if err == nil {
+				s.results.Add(s.series(subject, trial.EachSecond), "deletions", "a second", float64(trial.EachSecond)/outcome.Gone.Seconds())
+			}
+			return err
+		})
+	}
+	return err
 }

@@ -75,6 +75,11 @@ func (s *session) coldStart(ctx context.Context) error {
 				return err
 			}
 		}
+		if err := s.readBodies(ctx, size); errors.Is(err, rig.ErrNotServed) {
+			s.Site.Say("%s is skipped, as %v", newPolicy, err)
+		} else if err != nil {
+			return err
+		}
 	}
 	return s.withController(ctx, nil, func(process *rig.Process) error {
 		return s.idle(ctx, process, s.series(Labels, made), "resource", "configmaps")
@@ -91,13 +96,18 @@ func (s *session) coldStarts(ctx context.Context, with setting, size int) (err e
 	}
 	err = s.site.EnsureAccount(ctx)
 	for repeat := 0; repeat < s.Repeats && err == nil; repeat++ {
-		err = s.oneColdStart(ctx, with, size)
+		if with.subject == Labels && size > 0 {
+			err = s.download(ctx, rig.ConfigMaps(), false, size, firstDelete)
+		}
+		if err == nil {
+			err = s.oneColdStart(ctx, with, size, s.overdue())
+		}
 	}
 	return err
 }
 
-func (s *session) oneColdStart(ctx context.Context, with setting, size int) (err error) {
-	probe := s.overdue()
+// oneColdStart runs until the overdue probe is gone, and every object has been read.
+func (s *session) oneColdStart(ctx context.Context, with setting, size int, probe rig.Batch) (err error) {
 	observer, err := s.site.Observe(ctx, probe)
 	if err != nil {
 		return err
@@ -115,6 +125,9 @@ func (s *session) oneColdStart(ctx context.Context, with setting, size int) (err
 	if err == nil && with.manifest != "" {
 		err = process.AwaitMetric(ctx, size, "lapse_policy_objects", "state", "matched")
 	}
+	if err == nil && probe.Subject != rig.Watched { // the objects have the label
+		err = process.AwaitMetric(ctx, size, "lapse_objects_tracked")
+	}
 	if err != nil {
 		return err
 	}
@@ -122,17 +135,14 @@ func (s *session) oneColdStart(ctx context.Context, with setting, size int) (err
 }
 
 // recordStart reads the peak first, as its own collections would disturb that.
-func (s *session) recordStart(ctx context.Context, process *rig.Process, series report.Series, firstDelete time.Time) error {
-	if err := process.AwaitMetric(ctx, series.Objects, "lapse_objects_tracked"); err != nil {
-		return err
-	}
-	peak, cpu, took := process.PeakMegabytes(), process.CPUSeconds(), firstDelete.Sub(process.Began).Seconds()
+func (s *session) recordStart(ctx context.Context, process *rig.Process, series report.Series, first time.Time) error {
+	peak, cpu, took := process.PeakMegabytes(), process.CPUSeconds(), first.Sub(process.Began).Seconds()
 	metrics, err := process.Collected(ctx)
 	if err != nil {
 		return err
 	}
 	s.Site.Say("%s, %d objects: first delete after %.2f s, %.0f MB at the peak", series.Subject, series.Objects, took, peak)
-	s.results.Add(series, "first delete", "s", took)
+	s.results.Add(series, firstDelete, "s", took)
 	s.results.Add(series, report.PeakResident, "MB", peak)
 	s.results.Add(series, "live heap", "MB", liveMegabytes(metrics))
 	s.results.Add(series, "CPU to start", "s", cpu)
@@ -171,6 +181,9 @@ func (s *session) oneSyntheticStart(ctx context.Context, with setting, size int)
 		first, last, done, err = server.Deletions()
 		return done, err
 	}); err != nil {
+		return err
+	}
+	if err := process.AwaitMetric(ctx, size, "lapse_objects_tracked"); err != nil {
 		return err
 	}
 	series := s.series(with.subject, size)

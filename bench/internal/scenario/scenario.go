@@ -39,9 +39,11 @@ func all() []Scenario {
 		{name: "jobs", about: "20 finished Jobs due each second, beside Kubernetes' ttl-after-finished", run: (*session).jobs},
 		{name: "namespaces", about: "10 Namespaces due at once, with 20 ConfigMaps each", run: (*session).namespaces, sandboxRights: true},
 		{name: "policies", about: "200 due at once by a watched policy, and by one that scans", run: (*session).policies, ownLapse: true},
+		{name: "archive", about: "2,000 due at once, without an archive and with one in a folder", run: (*session).archive, ownLapse: true},
+		{name: "pods", about: "start on 20,000 finished Pods under a policy, beside their download", run: (*session).finishedPods, ownLapse: true, sandboxRights: true},
 		{name: "churn", about: "100,000 objects come and go in ten batches", run: (*session).churn},
 		{name: "idle-crds", about: "idle with 300 CRDs", run: (*session).idleCRDs, ownLapse: true, sandboxRights: true},
-		{name: ColdStart, about: "start and idle on up to 100,000 objects", run: (*session).coldStart, ownLapse: true},
+		{name: ColdStart, about: "start, take a new policy, plan and idle on up to 100,000 objects, beside their download", run: (*session).coldStart, ownLapse: true},
 		{name: Synthetic, about: "start on up to 1,000,000 objects from a synthetic API server", run: (*session).synthetic, ownLapse: true, noServer: true},
 	}
 }

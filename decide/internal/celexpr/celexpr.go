@@ -21,7 +21,11 @@ func NamespaceFields() []string {
 }
 
 // Use is a mention of a variable, as in Variable.Field.Inner.Key. A field that is not plainly named is empty.
-type Use struct{ Variable, Field, Inner, Key string }
+type Use struct {
+	Variable, Field, Inner, Key string
+	// Path has all the fields that are plainly named. Nothing outside it is read.
+	Path []string
+}
 
 // Uses returns every mention of a variable.
 func Uses(checked *cel.Ast) (uses []Use) {
@@ -33,9 +37,16 @@ func Uses(checked *cel.Ast) (uses []Use) {
 		if inner == "" {
 			key = ""
 		}
-		uses = append(uses, Use{strings.TrimPrefix(variable.AsIdent(), "."), field, inner, key})
+		uses = append(uses, Use{strings.TrimPrefix(variable.AsIdent(), "."), field, inner, key, pathFrom(variable)})
 	}
 	return uses
+}
+
+func pathFrom(variable ast.NavigableExpr) (path []string) {
+	for field, selected := fieldOf(variable); field != ""; field, selected = fieldOf(selected) {
+		path = append(path, field)
+	}
+	return path
 }
 
 // fieldOf returns the field that is taken from the operand, as in x.f, x.?f, x["f"] or x[?"f"], and the expression

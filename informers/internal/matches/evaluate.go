@@ -40,7 +40,10 @@ func (s *Set) evaluate(ctx context.Context, resource *decide.Resource, read sour
 	if turn.End(); ctx.Err() != nil { // a lookup may have been cut short too
 		return nil, ctx.Err()
 	}
-	if record == nil || !slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.After > 0 }) {
+	if record == nil {
+		return nil, nil
+	}
+	if record = record.Sharing(s.config.Snapshots.Load().Record(record.Key())); !slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.After > 0 }) {
 		return record, nil
 	}
 	var previous *decide.Record

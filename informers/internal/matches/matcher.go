@@ -35,7 +35,8 @@ type matcher struct {
 
 	// The table's lock guards these.
 	hasList  bool
-	narrowed bool // the table may have results of rules that have left
+	narrowed bool           // the table may have results of rules that have left
+	heirs    []*decide.Rule // those that have inherited results, which are yet to be announced
 	// pending is what must be read again, and reading what is being.
 	pending, reading staleness
 	// settling holds the namespaces that have been read, while a change is still spreading to further ones.
@@ -48,7 +49,7 @@ func newMatcher(set *Set, where decide.Area, rules []*decide.Rule, previous *mat
 	m := &matcher{set: set, table: &watchedTable{table: newTable(changed)}, rereadSoon: wake.NewSignal()}
 	m.rules.Store(&rules)
 	m.watcher = watch.New(watch.Config[*decide.Record]{
-		Spec: watch.Spec{Area: where, Selector: selectorOf(rules)}, Source: set.config.Sources.Of(where, source.ReadsBodies(rules)),
+		Spec: watch.Spec{Area: where, Selector: selectorOf(rules)}, Source: set.config.Sources.For(where, rules...).Fleeting(),
 		Reduce: m.reduce, Handler: watch.Handler[*decide.Record]{Put: m.put, Remove: m.remove, Listed: m.listed, Ended: m.ended},
 		Clock: set.config.Clock, Observer: watch.Observer{Failed: set.config.Observer.Failed, Changed: func(health *watch.Health) {
 			set.config.Observer.Changed(health)
@@ -84,24 +85,54 @@ func selectorOf(rules []*decide.Rule) string {
 
 func (m *matcher) currentRules() []*decide.Rule { return *m.rules.Load() }
 
-// narrowTo reports whether the watch can go on for these rules: it has evaluated each, and reads no more than they need.
-func (m *matcher) narrowTo(rules []*decide.Rule) bool {
+// changeTo reports whether the watch can go on for these rules: it has evaluated each or one that it succeeds, and
+// reads no more than they need.
+func (m *matcher) changeTo(rules []*decide.Rule) bool {
 	present := m.currentRules()
 	if slices.Equal(present, rules) {
 		return true
 	}
-	if slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return !slices.Contains(present, rule) }) ||
+	heirs := slices.DeleteFunc(slices.Clone(rules), func(rule *decide.Rule) bool { return slices.Contains(present, rule) })
+	if slices.ContainsFunc(heirs, func(heir *decide.Rule) bool { return !slices.ContainsFunc(present, heir.Succeeds) }) ||
 		selectorOf(rules) != m.watcher.Selector || source.ReadsBodies(rules) != source.ReadsBodies(present) {
 		return false
 	}
 	m.table.mu.Lock()
 	defer m.table.mu.Unlock()
 	m.rules.Store(&rules)
-	m.narrowed = true
+	if m.narrowed, m.heirs = len(rules) < len(present), heirs; len(heirs) > 0 {
+		m.inheritLocked()
+	}
 	return true
 }
 
-// dropOtherResults follows narrowTo, once the keys of the rules that have left have been announced.
+// inheritLocked comes before the heirs are placed, so that a breaker never counts some of their objects for all.
+func (m *matcher) inheritLocked() {
+	for _, records := range m.table.byNamespace {
+		for path, record := range records {
+			records[path] = m.set.config.Guards.Inherit(record, m.currentRules(), true)
+		}
+	}
+	for _, heir := range m.heirs {
+		if !m.hasList {
+			m.table.unseenSince[heir] = heir.Since
+		}
+	}
+}
+
+// announceHeirs follows changeTo, once the rules are placed.
+func (m *matcher) announceHeirs() {
+	m.table.mu.Lock()
+	heirs := m.heirs
+	m.heirs = nil
+	m.table.mu.Unlock()
+	for _, heir := range heirs {
+		m.table.announce(heir)
+	}
+	m.set.wake(heirs...)
+}
+
+// dropOtherResults follows changeTo, once the keys of the rules that have left have been announced.
 func (m *matcher) dropOtherResults() {
 	m.change(func() (dropped []decide.Key) {
 		if !m.narrowed {
@@ -157,7 +188,8 @@ func (m *matcher) put(_, _, current *decide.Record) {
 
 func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 	key, now := record.Key(), m.set.config.Clock.Now()
-	if record = record.Only(m.currentRules()); record == nil {
+	// The rules may have changed while the record was on its way here.
+	if record = m.set.config.Guards.Inherit(record, m.currentRules(), false).Only(m.currentRules()); record == nil {
 		return m.table.removeLocked(key)
 	}
 	previous := m.table.byNamespace[key.Namespace()][key.Path]

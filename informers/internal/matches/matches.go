@@ -102,6 +102,7 @@ func (s *Set) Place(ctx context.Context, rules []*decide.Rule, changed func(deci
 	}
 	for where, m := range next.matchers {
 		if m == previous.matchers[where] {
+			m.announceHeirs()
 			m.dropOtherResults()
 		}
 	}
@@ -132,7 +133,7 @@ func (s *Set) arrange(previous *placement, rules []*decide.Rule, changed func(de
 	}
 	for where, rules := range watched {
 		m := previous.matchers[where]
-		if m == nil || !m.narrowTo(rules) {
+		if m == nil || !m.changeTo(rules) {
 			m = newMatcher(s, where, rules, m, changed)
 		}
 		next.matchers[where], next.inNamespace[where.Namespace] = m, append(next.inNamespace[where.Namespace], m)

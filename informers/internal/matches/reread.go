@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// maxNamespaceLists is how many namespaces are listed one by one before one list of the whole area is the cheaper.
-	maxNamespaceLists = 8
 	// Changes to Namespaces make a matcher list at most this often, after a first few. Ticks are not counted.
 	rereadGap, rereadBurst = 500 * time.Millisecond, 4
 )
@@ -135,7 +133,7 @@ func (m *matcher) takePending(now time.Time) (namespaces []string, running map[*
 func (m *matcher) reread(ctx context.Context, namespaces []string) error {
 	if len(namespaces) == 0 {
 		return nil
-	} else if len(namespaces) > maxNamespaceLists {
+	} else if len(namespaces) > source.MaxNamespaceLists {
 		namespaces = []string{m.watcher.Namespace}
 	}
 	slices.Sort(namespaces)

@@ -100,7 +100,7 @@ func (s *scanner) scan(ctx context.Context) error {
 	// Within a run any age will do: a lookup that is too old by the time of the DELETE is repeated then.
 	lookups := s.set.config.Lookups.Since(ctx, began)
 	defer lookups.Release()
-	_, err = s.set.config.Sources.For(s.Area, s.rule).List(ctx, s.rule.Selector.String(), func(read source.Item) {
+	_, err = s.set.config.Sources.For(s.Area, s.rule).Fleeting().List(ctx, s.rule.Selector.String(), func(read source.Item) {
 		_, _ = s.take(ctx, read, lookups) // the list fails too
 	})
 	if err != nil {

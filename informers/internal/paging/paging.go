@@ -17,16 +17,15 @@ var errTooLarge = fmt.Errorf("the server answers with more than %d MiB at once, 
 
 // Pager picks the limit of each page of one list. It aims at half of MaxBytes, and gives up on a page that passes that.
 type Pager struct {
-	MaxObjects, MaxBytes int64
+	FirstObjects, MaxObjects, MaxBytes int64
 
 	limit int64
 }
 
-// Read calls request, perhaps several times, and returns the size of the answer that it has had whole. request must use
-// the context, and a client that has Transport.
-func (p *Pager) Read(ctx context.Context, request func(ctx context.Context, limit int64) (objects int, err error)) (bytes int64, err error) {
+// Read calls request until it has had an answer whole. request must use the context, and a client that has Transport.
+func (p *Pager) Read(ctx context.Context, request func(ctx context.Context, limit int64) (objects int, err error)) error {
 	if p.limit == 0 {
-		p.limit = p.MaxObjects
+		p.limit = p.FirstObjects
 	}
 	for {
 		m := &meter{most: p.MaxBytes}
@@ -39,9 +38,9 @@ func (p *Pager) Read(ctx context.Context, request func(ctx context.Context, limi
 			if err == nil && objects > 0 {
 				p.limit = max(1, min(p.MaxBytes/2*int64(objects)/max(1, m.read), 8*p.limit, p.MaxObjects))
 			}
-			return m.read, err
+			return err
 		case p.limit == 1:
-			return 0, errTooLarge
+			return errTooLarge
 		}
 		p.limit = max(1, p.limit/8)
 	}

@@ -30,14 +30,14 @@ func fetch(ctx context.Context, bytes int64) error {
 }
 
 func TestPagesShrinkForLargeObjectsAndGrowAgain(t *testing.T) {
-	pager := &Pager{MaxObjects: 250, MaxBytes: 4 << 20}
+	pager := &Pager{FirstObjects: 250, MaxObjects: 250, MaxBytes: 4 << 20}
 	read := func(objectBytes int64) (limits []int64) {
-		bytes, err := pager.Read(t.Context(), func(ctx context.Context, limit int64) (int, error) {
+		err := pager.Read(t.Context(), func(ctx context.Context, limit int64) (int, error) {
 			limits = append(limits, limit)
 			return int(limit), fetch(ctx, limit*objectBytes)
 		})
 		require.NoError(t, err)
-		require.LessOrEqual(t, bytes, pager.MaxBytes)
+		require.LessOrEqual(t, limits[len(limits)-1]*objectBytes, pager.MaxBytes)
 		return limits
 	}
 	assert.Equal(t, []int64{250}, read(1000))
@@ -48,7 +48,7 @@ func TestPagesShrinkForLargeObjectsAndGrowAgain(t *testing.T) {
 
 func TestAServerThatHeedsNoLimitIsReadUpToABound(t *testing.T) {
 	for bytes, want := range map[int64]error{maxAnswer: nil, maxAnswer + 1: errTooLarge} {
-		_, err := (&Pager{MaxObjects: 250, MaxBytes: 4 << 20}).Read(t.Context(), func(ctx context.Context, _ int64) (int, error) { return 9999, fetch(ctx, bytes) })
+		err := (&Pager{FirstObjects: 250, MaxObjects: 250, MaxBytes: 4 << 20}).Read(t.Context(), func(ctx context.Context, _ int64) (int, error) { return 9999, fetch(ctx, bytes) })
 		require.ErrorIs(t, err, want)
 	}
 }

@@ -151,10 +151,9 @@ func (c *claims) awaitEnd(ctx context.Context, resource *decide.Resource, namesp
 		return false
 	}
 	defer changes.Stop()
-	for event := range changes.ResultChan() {
-		if read, ok := source.AsItem(event.Object); ok && event.Type == apiwatch.Deleted && names[read.Meta.Name] {
-			return true
+	for {
+		if event, err := changes.Next(); err != nil || event.Type == apiwatch.Deleted && names[event.Meta.Name] {
+			return err == nil
 		}
 	}
-	return false
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/fresh"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
 	"github.com/kube-lapse/lapse/informers/internal/nested"
+	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 )
 
@@ -33,8 +34,6 @@ type contents struct {
 
 const (
 	concurrentLists = 16
-	// maxNamespaceLists is how many namespaces are listed one by one before one list of the whole cluster is the cheaper.
-	maxNamespaceLists = 8
 	// brokenTimeout is all the time that a list gets if its resource is known to be broken.
 	brokenTimeout = time.Second
 )
@@ -92,11 +91,11 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 		// A resource that is broken must not stall the worker nor, if it is a custom one, what it does not hold.
 		broken := !known.Covers(resource.GroupResource())
 		places := namespaces
-		if len(namespaces) > maxNamespaceLists && known.Verbs(resource.Everywhere()).Has(decide.List) {
+		if len(namespaces) > source.MaxNamespaceLists && known.Verbs(resource.Everywhere()).Has(decide.List) {
 			places = []string{""}
 		}
 		for _, place := range places {
-			if !known.Verbs(resource.In(place)).Has(decide.List) && (known.Expirable[resource] || !known.MayList(resource.GroupResource())) {
+			if !worthListing(known, resource.In(place)) {
 				continue
 			}
 			c.slots <- struct{}{}
@@ -107,7 +106,7 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 				if broken {
 					defer time.AfterFunc(brokenTimeout, cancel).Stop()
 				}
-				pages, err := c.listIn(ctx, resource.In(place), namespaces)
+				pages, err := c.listIn(ctx, known, resource.In(place), namespaces)
 				mu.Lock()
 				defer mu.Unlock()
 				if requests += pages; err != nil {
@@ -122,8 +121,14 @@ func (c *contents) list(ctx context.Context, namespaces []string) (failures list
 	return failures, requests
 }
 
+// worthListing holds for a right that is unknown too: the list may well succeed.
+func worthListing(known *snapshot.Coverage, where decide.Area) bool {
+	return known.Verbs(where).Has(decide.List) || known.Unknown[where] || known.Unknown[where.Resource.Everywhere()] ||
+		!known.Expirable[where.Resource] && known.MayList(where.Resource.GroupResource())
+}
+
 // listIn replaces what is known of an area or, if that is the whole cluster, of its part in each of the namespaces.
-func (c *contents) listIn(ctx context.Context, where decide.Area, namespaces []string) (pages int, err error) {
+func (c *contents) listIn(ctx context.Context, known *snapshot.Coverage, where decide.Area, namespaces []string) (pages int, err error) {
 	if where.Namespace != "" {
 		namespaces = []string{where.Namespace}
 	}
@@ -132,12 +137,12 @@ func (c *contents) listIn(ctx context.Context, where decide.Area, namespaces []s
 		found[namespace] = map[decide.ObjectID]graph.Object{}
 	}
 	pages = 1
-	_, err = c.reader.Sources.Of(where, where.Resource.IsPods() && c.reader.Snapshots.Coverage().NodesCanGo).List(ctx, "", func(read source.Item) {
+	_, err = c.reader.Sources.Of(where, where.Resource.IsPods() && known.NodesCanGo).List(ctx, "", func(read source.Item) {
 		if read.LaterPage {
 			pages++
 		}
 		if objects := found[read.Meta.Namespace]; objects != nil {
-			c.add(objects, where.Resource, read)
+			c.add(known, objects, where.Resource, read)
 		}
 	})
 	if access.Denied(err) {
@@ -152,15 +157,16 @@ func (c *contents) listIn(ctx context.Context, where decide.Area, namespaces []s
 	return pages, nil
 }
 
-// add keeps the ties that lead out of the namespace. The Namespace and the CRD need just one object to be held.
-func (c *contents) add(objects map[decide.ObjectID]graph.Object, resource *decide.Resource, read source.Item) {
+// add keeps the ties that lead out of the namespace, and those to an owner whose own list may not show where it leads.
+// The Namespace and the CRD need just one object to be held.
+func (c *contents) add(known *snapshot.Coverage, objects map[decide.ObjectID]graph.Object, resource *decide.Resource, read source.Item) {
 	covered := c.covers(read.Meta.Namespace)
 	if covered && decide.ServesItsNode(resource, read.Meta) || !covered && !c.reader.Guards.Record(resource, read.Meta).Protected() {
 		return
 	}
 	object := graph.Object{UID: read.Meta.UID, Owners: slices.DeleteFunc(read.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		of, doubt := c.reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
-		return doubt == nil && (of == nil || of.Namespaced)
+		return doubt == nil && (of == nil || of.Namespaced && known.Covers(of.GroupResource()) && known.Verbs(of.In(read.Meta.Namespace)).Has(decide.List))
 	})}
 	if resource.IsPods() {
 		object.Bindings = decide.Bindings(resource, read.Meta, read.Body)
@@ -192,7 +198,7 @@ func (c *contents) recheck(ctx context.Context, protected decide.ObjectID) {
 	switch reader := c.reader; {
 	case !known:
 	case reader.Resource(protected.Resource) != nil:
-		_, _ = c.listIn(ctx, reader.Resource(protected.Resource).In(protected.Namespace), nil)
+		_, _ = c.listIn(ctx, reader.Snapshots.Coverage(), reader.Resource(protected.Resource).In(protected.Namespace), nil)
 	case reader.Vouches(protected.Resource, protected.Namespace, false):
 		c.replace(protected.Namespace, protected.Resource, nil)
 	}

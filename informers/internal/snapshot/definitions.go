@@ -72,6 +72,26 @@ func Discovers(served *access.Catalog, definition *decide.Document) bool {
 	return served.Versions[definition.Meta.Name]
 }
 
+// Namesakes returns a stand-in for each CRD that discovery lacks, and that has the plural of a custom resource that it has.
+func (s *Snapshot) Namesakes() (coming []*decide.Resource) {
+	for _, w := range s.Definitions {
+		for _, definition := range w.All() {
+			if !w.Resource.IsDefinitions() || Discovers(s.Catalog, definition) {
+				continue
+			}
+			name := definedBy(definition)
+			for _, served := range s.SortedExpirable() {
+				if served.Custom && served.Resource == name.Resource {
+					standIn := *served
+					standIn.Group = name.Group
+					coming = append(coming, &standIn)
+				}
+			}
+		}
+	}
+	return coming
+}
+
 // KnowsDefinitions reports whether the absence of a CRD can be trusted.
 func (s *Snapshot) KnowsDefinitions() bool {
 	return slices.ContainsFunc(s.Definitions, func(w *Documents) bool { return w.Resource.IsDefinitions() }) &&

@@ -1,4 +1,4 @@
-// Package source makes the requests that read objects: gets, paged lists and watches, as protobuf metadata or whole.
+// Package source makes the requests that read objects: gets, paged lists and watches, of their metadata or their bodies.
 package source
 
 import (
@@ -14,12 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/excerpt"
 )
 
 // RequestTimeout bounds every request but lists and watches.
@@ -27,25 +27,36 @@ const RequestTimeout = 10 * time.Second
 
 // Client is safe for concurrent use.
 type Client struct {
+	// StreamsLongLists has List try StreamList for what fills more than a page. It is set before the first.
+	StreamsLongLists bool
+
 	metadata metadata.Interface
 	dynamic  dynamic.Interface
-	rest     rest.Interface // the dynamic client's
+	lists    rest.Interface // and watches
 }
 
 // New needs an HTTP client that has paging.Transport.
 func New(config *rest.Config, httpClient *http.Client) (*Client, error) {
+	httpClient = new(*httpClient)
+	httpClient.Transport = typedAnswers{httpClient.Transport}
 	metadataClient, metadataErr := metadata.NewForConfigAndClient(config, httpClient)
-	restClient, restErr := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), httpClient)
-	return &Client{metadataClient, dynamic.New(restClient), restClient}, errors.Join(metadataErr, restErr)
+	jsonClient, jsonErr := rest.UnversionedRESTClientForConfigAndClient(dynamic.ConfigFor(config), httpClient)
+	// It can read a refusal in either encoding.
+	listConfig := metadata.ConfigFor(config)
+	listConfig.GroupVersion = &schema.GroupVersion{}
+	listClient, listErr := rest.UnversionedRESTClientForConfigAndClient(listConfig, httpClient)
+	return &Client{metadata: metadataClient, dynamic: dynamic.New(jsonClient), lists: listClient}, errors.Join(metadataErr, jsonErr, listErr)
 }
 
 // Source reads the objects of one area.
 type Source struct {
-	metadata metadata.ResourceInterface
-	bodies   dynamic.ResourceInterface // used instead, if not nil
-	request  func() *rest.Request      // lists the bodies
-	resource schema.GroupResource
-	byFields string // a field selector
+	client    *Client
+	resource  *decide.Resource
+	namespace string
+	bodies    bool
+	excerpts  *excerpts // nil if lists and watches bring whole bodies, or none
+	fleeting  bool
+	byFields  string // a field selector
 }
 
 // Metadata returns a Source of the objects' metadata.
@@ -56,14 +67,7 @@ func (c *Client) Bodies(where decide.Area) Source { return c.Of(where, true) }
 
 // Of is Bodies or Metadata.
 func (c *Client) Of(where decide.Area, bodies bool) Source {
-	version := where.Resource.GroupVersionResource
-	if !bodies {
-		return Source{resource: version.GroupResource(), metadata: c.metadata.Resource(version).Namespace(where.Namespace)}
-	}
-	return Source{
-		resource: version.GroupResource(), bodies: c.dynamic.Resource(version).Namespace(where.Namespace),
-		request: func() *rest.Request { return RequestFor(c.rest, version, where.Namespace) },
-	}
+	return Source{client: c, resource: where.Resource, namespace: where.Namespace, bodies: bodies}
 }
 
 // For reads an area as the rules need it.
@@ -72,12 +76,25 @@ func (c *Client) For(where decide.Area, rules ...*decide.Rule) Source {
 	for _, rule := range rules { // one that names a version has no other beside it
 		resource.Version = cmp.Or(rule.Versions[where.Resource], resource.Version)
 	}
-	return c.Of(resource.In(where.Namespace), ReadsBodies(rules))
+	s := c.Of(resource.In(where.Namespace), ReadsBodies(rules))
+	if s.bodies && !resource.Custom {
+		if plan := excerpt.New(resource.GroupVersion().WithKind(resource.Kind), decide.PartsOf(rules)); plan != nil {
+			s.excerpts = &excerpts{plan: plan}
+		}
+	}
+	return s
 }
 
 // ReadsBodies reports whether metadata is too little for one of the rules.
 func ReadsBodies(rules []*decide.Rule) bool {
 	return slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.ReadsBody })
+}
+
+// Fleeting is for a reader that keeps neither an Item's Meta nor the maps in it. Lists and watches then use those again,
+// which halves the garbage of a large list.
+func (s Source) Fleeting() Source {
+	s.fleeting = true
+	return s
 }
 
 // Where narrows lists and watches by a field selector.
@@ -94,30 +111,37 @@ func (s Source) Only(name string) Source {
 	return s.Where(fields.OneTermEqualSelector(metav1.ObjectNameField, name).String())
 }
 
-// Watch opens one request.
-func (s Source) Watch(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
-	if options.FieldSelector = s.byFields; s.bodies != nil {
-		return s.bodies.Watch(ctx, options)
+// request returns a list or a watch.
+func (s Source) request(options metav1.ListOptions) *rest.Request {
+	return RequestFor(s.client.lists, s.resource.GroupVersionResource, s.namespace).SetHeader("Accept", s.accept(!options.Watch)).
+		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
+}
+
+// RequestFor returns a GET of the resource's objects as JSON.
+func RequestFor(client rest.Interface, resource schema.GroupVersionResource, namespace string) *rest.Request {
+	request := client.Get().AbsPath("/apis", resource.Group, resource.Version)
+	if resource.Group == "" {
+		request.AbsPath("/api", resource.Version)
 	}
-	return s.metadata.Watch(ctx, options)
+	return request.NamespaceIfScoped(namespace, namespace != "").Resource(resource.Resource).SetHeader("Accept", runtime.ContentTypeJSON)
 }
 
 // Get reads one object.
 func (s Source) Get(ctx context.Context, name string) (Item, error) {
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
-	var object runtime.Object
-	var err error
-	if s.bodies != nil {
-		object, err = s.bodies.Get(ctx, name, metav1.GetOptions{})
-	} else {
-		object, err = s.metadata.Get(ctx, name, metav1.GetOptions{})
+	if s.bodies {
+		object, err := s.client.dynamic.Resource(s.resource.GroupVersionResource).Namespace(s.namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return Item{}, err
+		}
+		return wholeItem(object), nil
 	}
+	object, err := s.client.metadata.Resource(s.resource.GroupVersionResource).Namespace(s.namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return Item{}, err
 	}
-	read, _ := AsItem(object)
-	return read, nil
+	return Item{Meta: &object.ObjectMeta}, nil
 }
 
 // GetByList is Get with the right to list.
@@ -130,7 +154,7 @@ func (s Source) GetByList(ctx context.Context, name string) (read Item, err erro
 		}
 	})
 	if err == nil && read.Meta == nil {
-		err = apierrors.NewNotFound(s.resource, name)
+		err = apierrors.NewNotFound(s.resource.GroupResource(), name)
 	}
 	return read, err
 }

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/informers/internal/source"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -29,7 +30,7 @@ var (
 )
 
 // Opener starts one request.
-type Opener func(context.Context, metav1.ListOptions) (apiwatch.Interface, error)
+type Opener func(context.Context, metav1.ListOptions) (source.Stream, error)
 
 // following is what follow needs.
 type following struct {
@@ -41,7 +42,7 @@ type following struct {
 	// Opened is called for each request that has.
 	Opened func()
 	// Take hears of each change and bookmark.
-	Take  func(apiwatch.Event)
+	Take  func(source.Event)
 	Clock clock.WithDelayedExecution
 }
 
@@ -56,13 +57,10 @@ func follow(ctx context.Context, config following) error {
 	defer silence.Stop()
 	for {
 		gap := config.Clock.AfterFunc(config.MaxGap, func() { cancel(errInterrupted) })
-		source, err := config.Open(ctx, metav1.ListOptions{
-			LabelSelector: config.Selector, ResourceVersion: config.Version, AllowWatchBookmarks: true,
-			TimeoutSeconds: new(minSeconds + rand.Int64N(spreadSeconds+1)),
-		})
+		stream, err := config.open(ctx)
 		if gap.Stop(); err == nil {
 			config.Opened()
-			err = config.drain(ctx, source, func() { silence.Reset(SilenceLimit) })
+			err = config.drain(ctx, stream, func() { silence.Reset(SilenceLimit) })
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -72,26 +70,34 @@ func follow(ctx context.Context, config following) error {
 	}
 }
 
-// drain returns nil if the server has ended the request.
-func (c *following) drain(ctx context.Context, source apiwatch.Interface, heard func()) error {
-	defer source.Stop()
-	for began, from := c.Clock.Now(), c.Version; ; {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case event, open := <-source.ResultChan():
-			heard()
-			switch object, err := meta.Accessor(event.Object); {
-			case !open && c.Version == from && c.Clock.Since(began) < time.Second: // how the client reports a lost connection
-				return errInterrupted
-			case !open:
-				return nil
-			case event.Type == apiwatch.Error || err != nil:
-				return apierrors.FromObject(event.Object)
-			default:
-				c.Version = object.GetResourceVersion()
-				c.Take(event)
-			}
+// open tries again each second while the connection is lost.
+func (c *following) open(ctx context.Context) (source.Stream, error) {
+	for {
+		stream, err := c.Open(ctx, metav1.ListOptions{
+			LabelSelector: c.Selector, ResourceVersion: c.Version, AllowWatchBookmarks: true,
+			TimeoutSeconds: new(minSeconds + rand.Int64N(spreadSeconds+1)),
+		})
+		if !errors.Is(err, io.EOF) || !wake.Sleep(ctx, c.Clock, time.Second) {
+			return stream, err
 		}
 	}
+}
+
+// drain returns nil if the server has ended the request.
+func (c *following) drain(ctx context.Context, stream source.Stream, heard func()) error {
+	defer stream.Stop()
+	for began, from := c.Clock.Now(), c.Version; ctx.Err() == nil; {
+		event, err := stream.Next()
+		switch heard(); {
+		case errors.Is(err, io.EOF) && c.Version == from && c.Clock.Since(began) < time.Second: // a lost connection
+			return errInterrupted
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		}
+		c.Version = event.Meta.ResourceVersion
+		c.Take(event)
+	}
+	return ctx.Err()
 }

@@ -63,17 +63,13 @@ func (p *Probe) try(ctx context.Context, open Opener) error {
 	defer cancel()
 	defer p.clock.AfterFunc(probeTimeout, cancel).Stop()
 	// From version 0 a watch begins with what exists. The timeout gets that through a proxy that buffers.
-	source, err := open(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(1))})
+	stream, err := open(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(1))})
 	if err != nil {
 		return err
 	}
-	defer source.Stop()
-	select {
-	case event := <-source.ResultChan():
-		if event.Type == apiwatch.Added {
-			return nil
-		}
-	case <-ctx.Done():
+	defer stream.Stop()
+	if event, err := stream.Next(); err != nil || event.Type != apiwatch.Added {
+		return errors.New("the watch has delivered nothing")
 	}
-	return errors.New("the watch has delivered nothing")
+	return nil
 }

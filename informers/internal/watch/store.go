@@ -1,6 +1,9 @@
 package watch
 
 import (
+	"sync"
+	"sync/atomic"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
@@ -16,24 +19,28 @@ type Entry interface {
 }
 
 // Store holds the last known entries of a watcher. A nil Store is that of one which has never listed.
-type Store[T Entry] struct{ entries cache.Store }
+type Store[T Entry] struct {
+	entries atomic.Pointer[cache.Store] // nil until there has been one
+}
 
 // Get returns the entry with that decide.Key.Path, or none.
 func (s *Store[T]) Get(path string) (entry T) {
-	if s == nil {
+	if s == nil || s.entries.Load() == nil {
 		return entry
 	}
-	object, _, _ := s.entries.GetByKey(path) // an in-memory store has no errors
+	object, _, _ := (*s.entries.Load()).GetByKey(path) // an in-memory store has no errors
 	return entryOf[T](object)
 }
 
 // All returns every entry.
-func (s *Store[T]) All() (entries []T) {
-	if s == nil {
+func (s *Store[T]) All() []T {
+	if s == nil || s.entries.Load() == nil {
 		return nil
 	}
-	for _, object := range s.entries.List() {
-		entries = append(entries, entryOf[T](object))
+	objects := (*s.entries.Load()).List()
+	entries := make([]T, len(objects))
+	for i, object := range objects {
+		entries[i] = entryOf[T](object)
 	}
 	return entries
 }
@@ -55,7 +62,12 @@ type storedMeta[T Entry] struct {
 	entry T
 }
 
-func (s stored[T]) GetObjectMeta() metav1.Object { return storedMeta[T]{noMeta, s.entry} }
+func (s stored[T]) GetObjectMeta() metav1.Object {
+	if s.entry == *new(T) {
+		return noMeta
+	}
+	return storedMeta[T]{noMeta, s.entry}
+}
 
 // GetName gives the whole path, so that the store's key shares the entry's memory.
 func (m storedMeta[T]) GetName() string { return m.entry.Key().Path }
@@ -64,22 +76,21 @@ func (m storedMeta[T]) GetResourceVersion() string { return m.entry.Version() }
 
 const entryField = "entry"
 
+// wrappers has those that informers are done with: they look at none after its transform.
+var wrappers = sync.Pool{New: func() any { return &unstructured.Unstructured{Object: map[string]any{}} }}
+
 // wrap dresses an entry as the Unstructured that a dynamic informer expects.
-func wrap[T Entry](entry T) unstructured.Unstructured {
-	return unstructured.Unstructured{Object: map[string]any{entryField: stored[T]{entry}}}
+func wrap[T Entry](entry T) *unstructured.Unstructured {
+	wrapper, _ := wrappers.Get().(*unstructured.Unstructured)
+	wrapper.Object[entryField] = stored[T]{entry}
+	return wrapper
 }
 
-// wrapEvent is wrap for a watch event, from which the reflector reads the version to resume at.
-func wrapEvent[T Entry](entry T) *unstructured.Unstructured {
-	wrapped := wrap(entry)
-	wrapped.Object["metadata"] = map[string]any{"name": entry.Key().Path, "resourceVersion": entry.Version()}
-	return &wrapped
-}
-
-// unwrap is the informers' transform. With a streaming list it also runs on its own output.
+// unwrap is the informers' transform.
 func unwrap(object any) (any, error) {
-	if wrapped, ok := object.(*unstructured.Unstructured); ok {
-		return wrapped.Object[entryField], nil
+	if wrapper, ok := object.(*unstructured.Unstructured); ok {
+		defer wrappers.Put(wrapper)
+		return wrapper.Object[entryField], nil
 	}
 	return object, nil
 }

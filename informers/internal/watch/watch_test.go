@@ -3,6 +3,7 @@ package watch
 import (
 	"context"
 	"errors"
+	"io"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -14,14 +15,47 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/clock"
+
+	"github.com/kube-lapse/lapse/informers/internal/source"
 )
 
-func at(version string) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: version}}
+// script is a stream of events and errors. Closing it is the server's end of the request.
+type script struct {
+	ctx   context.Context
+	steps chan step
+}
+
+type step struct {
+	event source.Event
+	err   error
+}
+
+func newScript(ctx context.Context) script {
+	return script{ctx, make(chan step, 1)}
+}
+
+func (s script) add(version string) {
+	s.steps <- step{event: source.Event{Type: apiwatch.Added, Item: source.Item{Meta: &metav1.ObjectMeta{ResourceVersion: version}}}}
+}
+
+func (s script) end() { close(s.steps) }
+
+func (s script) Stop() {}
+
+func (s script) Next() (source.Event, error) {
+	select {
+	case next, open := <-s.steps:
+		if !open {
+			return source.Event{}, io.EOF
+		}
+		return next.event, next.err
+	case <-s.ctx.Done():
+		return source.Event{}, s.ctx.Err()
+	}
 }
 
 func followed(ctx context.Context, open Opener) (taken int, err error) {
-	err = follow(ctx, following{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Take: func(apiwatch.Event) { taken++ }, Clock: clock.RealClock{}})
+	err = follow(ctx, following{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Take: func(source.Event) { taken++ }, Clock: clock.RealClock{}})
 	return taken, err
 }
 
@@ -29,15 +63,15 @@ func TestAQuietWatchGoesOnFromItsLastVersionAndASilentOneFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var versions []string
 		var silentSince time.Time
-		taken, err := followed(t.Context(), func(_ context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
-			source := apiwatch.NewRaceFreeFake()
+		taken, err := followed(t.Context(), func(ctx context.Context, options metav1.ListOptions) (source.Stream, error) {
+			stream := newScript(ctx)
 			if versions = append(versions, options.ResourceVersion); len(versions) == 2 {
-				source.Add(at("7"))
+				stream.add("7")
 			}
 			if silentSince = time.Now(); len(versions) < 5 {
-				time.AfterFunc(time.Duration(*options.TimeoutSeconds)*time.Second, source.Stop)
+				time.AfterFunc(time.Duration(*options.TimeoutSeconds)*time.Second, stream.end)
 			}
-			return source, nil
+			return stream, nil
 		})
 		require.ErrorIs(t, err, errSilentWatch)
 		assert.Equal(t, SilenceLimit, time.Since(silentSince))
@@ -52,20 +86,23 @@ func TestAWatchThatCannotGoOnSaysWhy(t *testing.T) {
 		open Opener
 		is   func(error) bool
 	}{
-		"refused": {func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) { return nil, refused }, func(err error) bool { return errors.Is(err, refused) }},
-		"slow to open": {func(ctx context.Context, _ metav1.ListOptions) (apiwatch.Interface, error) {
+		"refused": {func(context.Context, metav1.ListOptions) (source.Stream, error) { return nil, refused }, func(err error) bool { return errors.Is(err, refused) }},
+		"slow to open": {func(ctx context.Context, _ metav1.ListOptions) (source.Stream, error) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}, func(err error) bool { return errors.Is(err, errInterrupted) }},
 		"closed at once": {
-			func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
-				return apiwatch.NewEmptyWatch(), nil
+			func(ctx context.Context, _ metav1.ListOptions) (source.Stream, error) {
+				stream := newScript(ctx)
+				stream.end()
+				return stream, nil
 			}, func(err error) bool { return errors.Is(err, errInterrupted) },
 		},
-		"too old": {func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
-			source := apiwatch.NewRaceFreeFake()
-			source.Error(&apierrors.NewResourceExpired("too old").ErrStatus)
-			return source, nil
+		"never answered": {func(context.Context, metav1.ListOptions) (source.Stream, error) { return nil, io.EOF }, func(err error) bool { return errors.Is(err, errInterrupted) }},
+		"too old": {func(ctx context.Context, _ metav1.ListOptions) (source.Stream, error) {
+			stream := newScript(ctx)
+			stream.steps <- step{err: apierrors.NewResourceExpired("too old")}
+			return stream, nil
 		}, apierrors.IsResourceExpired},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -80,13 +117,13 @@ func TestTheProbeNoticesWatchesThatEndOnTimeAndDeliverNothing(t *testing.T) {
 		var dropping, recovered atomic.Bool
 		probe := NewProbe(clock.RealClock{})
 		go probe.Run(t.Context(), func() Opener {
-			return func(context.Context, metav1.ListOptions) (apiwatch.Interface, error) {
-				source := apiwatch.NewRaceFreeFake()
+			return func(ctx context.Context, _ metav1.ListOptions) (source.Stream, error) {
+				stream := newScript(ctx)
 				if !dropping.Load() {
-					source.Add(at("1"))
+					stream.add("1")
 				}
-				source.Stop()
-				return source, nil
+				stream.end()
+				return stream, nil
 			}
 		}, func() { recovered.Store(true) })
 		time.Sleep(time.Hour + time.Millisecond)

@@ -2,10 +2,8 @@ package watch
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 
@@ -113,10 +111,11 @@ func (w *Watcher[T]) list(ctx context.Context, take func(source.Item)) (version 
 
 // ListOnce takes the place of Start for a single look at a cluster. The watch then counts as live, or as failing.
 func (w *Watcher[T]) ListOnce(ctx context.Context) error {
-	store, none := &Store[T]{cache.NewStore(cache.MetaNamespaceKeyFunc)}, *new(T)
+	entries, store, none := cache.NewStore(cache.MetaNamespaceKeyFunc), &Store[T]{}, *new(T)
+	store.entries.Store(&entries)
 	_, err := w.list(ctx, func(read source.Item) {
 		if entry, keep := w.config.Reduce(ctx, read, nil); keep {
-			_ = store.entries.Add(stored[T]{entry}) // an in-memory store has no errors
+			_ = entries.Add(stored[T]{entry}) // an in-memory store has no errors
 			w.config.Handler.Put(none, none, entry)
 		}
 	})
@@ -129,68 +128,3 @@ func (w *Watcher[T]) ListOnce(ctx context.Context) error {
 	w.setHealth(live, nil)
 	return nil
 }
-
-func (w *Watcher[T]) inform(parent context.Context) error {
-	ctx, cancel := context.WithCancelCause(parent)
-	defer cancel(nil)
-	client := newListWatcher(ctx, w, cancel)
-	defer client.close()
-	var term int64
-	if w.config.Term != nil {
-		var over context.Context
-		term, over = w.config.Term()
-		defer context.AfterFunc(over, func() { _ = client.fail(errNewTerm) })()
-	}
-	informer := dynamicinformer.NewFilteredDynamicInformer(client, w.Resource.GroupVersionResource, w.Namespace, 0, cache.Indexers{}, nil).Informer()
-	events := &delivery[T]{watcher: w, store: &Store[T]{informer.GetStore()}}
-	events.before.Store(w.store.Load())
-	registration, err := informer.AddEventHandler(events)
-	err = errors.Join(err, informer.SetTransform(unwrap),
-		informer.SetWatchErrorHandler(func(_ *cache.Reflector, err error) { _ = client.fail(err) }))
-	if err != nil {
-		_ = client.fail(err)
-		return err
-	}
-
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		informer.RunWithContext(ctx)
-	}()
-	select {
-	case <-registration.HasSyncedChecker().Done():
-		w.publish(events.store)
-		events.before.Store(nil)
-		w.term.Store(term)
-		w.config.Handler.Listed(events.store)
-		client.delivered()
-	case <-ctx.Done():
-	}
-	<-ended
-	w.config.Handler.Ended()
-	return context.Cause(ctx)
-}
-
-// delivery is the informer's one event handler.
-type delivery[T Entry] struct {
-	watcher *Watcher[T]
-	store   *Store[T]
-	before  atomic.Pointer[Store[T]] // the previous informer's, until this one has synced
-}
-
-func (d *delivery[T]) OnAdd(object any, inFirstList bool) {
-	var previous, none T
-	current := entryOf[T](object)
-	if inFirstList {
-		d.watcher.publish(d.store) // it must answer before the handler hears of its contents
-		previous = d.before.Load().Get(current.Key().Path)
-	}
-	d.watcher.config.Handler.Put(previous, none, current)
-}
-
-func (d *delivery[T]) OnUpdate(old, object any) {
-	d.watcher.config.Handler.Put(entryOf[T](old), entryOf[T](old), entryOf[T](object))
-}
-
-// OnDelete never gets a tombstone: those come from relists, which the listWatcher refuses.
-func (d *delivery[T]) OnDelete(object any) { d.watcher.config.Handler.Remove(entryOf[T](object)) }

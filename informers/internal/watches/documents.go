@@ -47,10 +47,18 @@ func (b *Builder) kyvernoRoles(spec watch.Spec) documentConfig {
 }
 
 func (b *Builder) policies(spec watch.Spec) documentConfig {
+	return b.ofPolicies(spec, b.config.Policies.Handler(false), policy.Trim)
+}
+
+func (b *Builder) exceptions(spec watch.Spec) documentConfig {
+	return b.ofPolicies(spec, b.config.Policies.Handler(true), func(body map[string]any) map[string]any { return body })
+}
+
+func (b *Builder) ofPolicies(spec watch.Spec, handler watch.Handler[*decide.Document], trim func(map[string]any) map[string]any) documentConfig {
 	return documentConfig{
-		Source: b.config.Sources.Bodies(spec.Area), Handler: b.config.Policies.Handler(false), Term: b.config.Term,
+		Source: b.config.Sources.Bodies(spec.Area), Handler: handler, Term: b.config.Term,
 		Reduce: func(_ context.Context, read source.Item, _ *watch.Store[*decide.Document]) (*decide.Document, bool) {
-			document := decide.NewDocument(spec.Resource, read.Meta, policy.Trim(read.Body))
+			document := decide.NewDocument(spec.Resource, read.Meta, trim(read.Body))
 			return document, b.Reads(document.Key())
 		},
 	}
@@ -61,16 +69,6 @@ func (b *Builder) Reads(key decide.Key) bool {
 	scope := b.config.Scope
 	return (kyverno.IsExceptions(key.Resource.GroupResource()) || (!key.Resource.Namespaced || scope.HasNamespaceOf(key)) && scope.Shard.Has(key)) &&
 		!b.config.Snapshots.Load().Withholds(decide.VerbsToRead, key.Area())
-}
-
-func (b *Builder) exceptions(spec watch.Spec) documentConfig {
-	return documentConfig{
-		Source: b.config.Sources.Bodies(spec.Area), Handler: b.config.Policies.Handler(true), Term: b.config.Term,
-		Reduce: func(_ context.Context, read source.Item, _ *watch.Store[*decide.Document]) (*decide.Document, bool) {
-			document := decide.NewDocument(spec.Resource, read.Meta, read.Body)
-			return document, b.Reads(document.Key())
-		},
-	}
 }
 
 func (b *Builder) stop(spec watch.Spec) documentConfig {

@@ -24,7 +24,7 @@ func (b *Builder) labelled(spec watch.Spec) recordConfig {
 		invalid:  gaugePart{gauge: m.Invalid.WithLabelValues(name)},
 	}
 	return recordConfig{
-		Source: b.config.Sources.Metadata(spec.Area), Reduce: l.reduce,
+		Source: b.config.Sources.Metadata(spec.Area).Fleeting(), Reduce: l.reduce,
 		Handler: watch.Handler[*decide.Record]{Put: l.put, Remove: l.remove, Listed: l.listed, Ended: l.ended, Stopped: l.stopped},
 	}
 }

@@ -47,7 +47,7 @@ func (p protections) listed(store *watch.Store[*decide.Record]) {
 func (b *Builder) protected(spec watch.Spec) recordConfig {
 	p := b.newProtections(spec.Resource)
 	return recordConfig{
-		Source: b.config.Sources.Metadata(spec.Area), Handler: watch.Handler[*decide.Record]{Put: p.put, Remove: p.remove, Listed: p.listed, Stopped: p.from.Lose},
+		Source: b.config.Sources.Metadata(spec.Area).Fleeting(), Handler: watch.Handler[*decide.Record]{Put: p.put, Remove: p.remove, Listed: p.listed, Stopped: p.from.Lose},
 		Reduce: func(_ context.Context, read source.Item, _ *watch.Store[*decide.Record]) (*decide.Record, bool) {
 			record := b.config.Guards.Record(spec.Resource, read.Meta)
 			if b.config.Labelled != nil && spec.Selector == decide.TTLLabel && record.HasTTL() {

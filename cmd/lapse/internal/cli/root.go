@@ -19,7 +19,7 @@ import (
 func Main(ctx context.Context, args []string) int {
 	// client-go would report each failure again at every retry. lapse reports them itself, once.
 	klog.SetLogger(logr.Discard())
-	tuneCollector()
+	tuneCollector(commandPercent)
 	root := &cobra.Command{
 		Use:           "lapse",
 		Short:         "lapse deletes Kubernetes objects at the moment they expire",

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -11,15 +12,100 @@ import (
 )
 
 func TestAPolicyThatComesWithItsCRDTakesNoObjectOfAnotherResourceOfThatName(t *testing.T) {
+	const namesake = "another.example.com/v1 Widget"
+	for name, begin := range map[string]func(*rig) (end func()){
+		"discovery has it at once": func(r *rig) func() {
+			r.api.Serve(namesake)
+			return func() {}
+		},
+		"discovery fails": func(r *rig) func() {
+			r.api.Serve(namesake)
+			return r.api.Fail(fakeapi.Request{Verb: "discover"}, http.StatusInternalServerError)
+		},
+		"it is not established yet": func(r *rig) func() {
+			r.api.Apply("CustomResourceDefinition widgets.another.example.com")
+			return func() { r.api.Serve(namesake) }
+		},
+	} {
+		withRig(t, func(r *rig) {
+			r.api.Apply("Widget ci/other")
+			r.api.Apply("Widget ci/named")
+			r.takeLead()
+			fakeapi.Pass(time.Minute + 700*time.Millisecond)
+			end := begin(r)
+			r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [widgets]}, expire: {after: 10s}}")
+			r.api.Apply("ExpiryPolicy ci/exact", "spec: {match: {resources: [widgets.example.com], names: [named]}, expire: {after: 10s}}")
+			fakeapi.Pass(20 * time.Second)
+			assert.Equal(r, name == "discovery fails", r.api.Get("Widget ci/named") != nil, name)
+			end()
+			fakeapi.Pass(time.Minute)
+			assert.NotNil(r, r.api.Get("Widget ci/other"), name)
+			assert.Nil(r, r.api.Get("Widget ci/named"), name)
+			assert.Contains(r, r.output.String(), "is ambiguous", name)
+		})
+	}
+}
+
+func TestAnEditThatLeavesTheMatchAloneMovesTheDeadlinesAndListsNothing(t *testing.T) {
+	const policy, older, newer = "ExpiryPolicy ci/own", "Secret ci/older", "Secret ci/newer"
+	for edit, left := range map[string][2]bool{
+		"expire: {after: 90s}":                                 {false, true},
+		"expire: {after: 0s}":                                  {false, false},
+		"expire: {after: 3m}":                                  {true, true},
+		"expire: {after: 0s}, limits: {maxDeletes: 1}":         {true, true},
+		"expire: {after: 0s}, limits: {maxDeletes: 2}":         {false, false},
+		"expire: {after: 0s}, dryRun: true":                    {true, true},
+		"expire: {after: 0s}, schedule: '0 0 * * *'":           {true, true},
+		"expire: {after: 90s}, schedule: '@every 20s'":         {false, true},
+		"limits: {deletesPerSecond: 1}, gracePeriodSeconds: 5": {true, true},
+	} {
+		withRig(t, func(r *rig) {
+			r.api.Apply(older)
+			r.api.Apply("Secret ci/spared")
+			r.api.Apply(policy, "spec: {match: {resources: [secrets]}, exclude: [{names: [spared]}], expire: {after: 2m}}")
+			r.api.Apply("ExpiryPolicy ci/neighbour", "spec: {match: {resources: [secrets]}, expire: {after: 100h}}")
+			r.takeLead()
+			fakeapi.Pass(time.Minute)
+			r.api.Apply(newer)
+			fakeapi.Pass(time.Second)
+			lists := r.api.Count(fakeapi.Request{Verb: "list", Resource: "secrets"})
+			r.api.Apply(policy, "spec: {"+edit+"}")
+			fakeapi.Pass(50 * time.Second)
+			found := [2]bool{r.api.Get(older) != nil, r.api.Get(newer) != nil}
+			assert.Equal(r, left, found, edit)
+			assert.NotNil(r, r.api.Get("Secret ci/spared"), edit)
+			assert.Equal(r, lists, r.api.Count(fakeapi.Request{Verb: "list", Resource: "secrets"}), edit)
+		})
+	}
+}
+
+func TestAnEditToWhatAPolicyMatchesInheritsNoResult(t *testing.T) {
+	for _, edit := range []string{"exclude: [{names: [subject]}]", "conditions: [{name: never, expression: 'false'}]", "match: {names: [other]}"} {
+		withRig(t, func(r *rig) {
+			r.api.Apply("Secret ci/subject")
+			r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [secrets]}, expire: {after: 1h}}")
+			r.takeLead()
+			fakeapi.Pass(time.Minute)
+			r.api.Apply("ExpiryPolicy ci/own", "spec: {expire: {after: 0s}, "+edit+"}")
+			fakeapi.Pass(time.Minute)
+			assert.NotNil(r, r.api.Get("Secret ci/subject"), edit)
+		})
+	}
+}
+
+func TestAnEditOfAfterKeepsTheWaitThatAChangeHasGiven(t *testing.T) {
 	withRig(t, func(r *rig) {
-		r.api.Apply("Widget ci/other")
+		r.api.Apply("Secret ci/old")
+		r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [secrets], selector: {matchLabels: {class: doomed}}}, expire: {after: 2m}}")
 		r.takeLead()
-		fakeapi.Pass(time.Minute + 700*time.Millisecond)
-		r.api.Serve("another.example.com/v1 Widget")
-		r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [widgets]}, expire: {after: 10s}}")
-		fakeapi.Pass(20 * time.Second)
-		assert.NotNil(r, r.api.Get("Widget ci/other"))
-		assert.Contains(r, r.output.String(), "is ambiguous")
+		fakeapi.Pass(3 * time.Minute)
+		r.api.Apply("Secret ci/old", fakeapi.Label("class", "doomed"))
+		fakeapi.Pass(5 * time.Second)
+		r.api.Apply("ExpiryPolicy ci/own", "spec: {expire: {after: 1m}}")
+		fakeapi.Pass(50 * time.Second)
+		require.NotNil(r, r.api.Get("Secret ci/old"))
+		fakeapi.Pass(10 * time.Second)
+		assert.Nil(r, r.api.Get("Secret ci/old"))
 	})
 }
 

@@ -90,7 +90,9 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	reads.SetLimit(concurrentReads)
 	for _, each := range byKey {
 		// The contents of every Namespace that will ever go would take too long.
-		if forecast := p.decider.Forecast(each.records, config.Now); forecast.Deletes() && forecast.Record.NeedsInspection() {
+		if !slices.ContainsFunc(each.records, (*decide.Record).NeedsInspection) {
+			continue
+		} else if forecast := p.decider.Forecast(each.records, config.Now); forecast.Deletes() && forecast.Record.NeedsInspection() {
 			reads.Go(func() error {
 				for _, record := range each.records {
 					p.survey.Inspect(ctx, record, !forecast.Deadline.After(config.Now))

@@ -119,6 +119,11 @@ func (s *Set) bind(before *knownPolicy, document *decide.Document, compiled *Com
 	if view.Reviews < before.awaited && bound.Stopped.Reason != decide.Suspended && (doubtful || bound.wantsMore && bound.Stopped.Reason != "") {
 		return s.putOff(before, document, "it waits for a look at the cluster's resources and lapse's rights")
 	}
+	if doubtful && bound.Stopped.Reason == "" && len(view.Coming) > 0 {
+		if _, err := compiled.Policy.Rule(slices.Concat(view.Resources, view.Coming)); err != nil {
+			return s.putOff(before, document, "it waits for a CRD that is not served yet, with which "+err.Error())
+		}
+	}
 	next := &knownPolicy{Policy: policystatus.Policy{Document: document, Name: Name(document), Stored: bound.Stored, Term: view.Term(document)}, compiled: compiled}
 	if before.Rule != nil && view.Revoked(before.Rule) {
 		before.Rule = nil

@@ -32,6 +32,8 @@ type Reads struct {
 	// Body is set if it may read more of the member "target" than its metadata and kind.
 	Body  bool
 	Clock bool
+	// Paths has the fields of the member "target" outside which it reads nothing. An empty one is all of it.
+	Paths [][]string
 	// Computes is set if it compares or calls a function, and so must be given every number as a float64.
 	Computes bool
 }
@@ -45,6 +47,7 @@ func (r *Reads) Add(others ...Reads) {
 		for root := range other.Roots {
 			r.addRoot(root)
 		}
+		r.Paths = append(r.Paths, other.Paths...)
 		r.Everything, r.Body, r.Clock, r.Computes = r.Everything || other.Everything, r.Body || other.Body, r.Clock || other.Clock, r.Computes || other.Computes
 	}
 }
@@ -54,6 +57,28 @@ func (r *Reads) addRoot(root string) {
 		r.Roots = map[string]bool{}
 	}
 	r.Roots[root] = true
+}
+
+func (r *Reads) addPath(path []string) {
+	if path[0] == "target" {
+		r.Paths = append(r.Paths, path[1:])
+		r.Body = r.Body || len(path) == 1 || path[1] != "metadata" && path[1] != "kind"
+	}
+}
+
+// plainPath returns the names of a.b.c, or nil for any other node.
+func plainPath(node jmespath.ASTNode) (path []string) {
+	for ; node.NodeType == jmespath.ASTSubexpression && node.Children[1].NodeType == jmespath.ASTField; node = node.Children[0] {
+		name, _ := node.Children[1].Value.(string)
+		path = append(path, name)
+	}
+	if node.NodeType != jmespath.ASTField {
+		return nil
+	}
+	name, _ := node.Value.(string)
+	path = append(path, name)
+	slices.Reverse(path)
+	return path
 }
 
 // Compile parses an expression. Its errors may quote the source.
@@ -97,13 +122,14 @@ func (r *Reads) find(node jmespath.ASTNode, onInput bool) error {
 	case jmespath.ASTField:
 		if onInput {
 			r.addRoot(name)
-			r.Body = r.Body || name == "target"
+			r.addPath([]string{name})
 		}
 	case jmespath.ASTIdentity, jmespath.ASTCurrentNode:
 		r.Everything, r.Body = r.Everything || onInput, r.Body || onInput
 	case jmespath.ASTSubexpression:
-		if onInput && isField(node.Children[0], "target") && isField(node.Children[1], "metadata", "kind") {
-			r.addRoot("target")
+		if path := plainPath(node); onInput && path != nil {
+			r.addRoot(path[0])
+			r.addPath(path)
 			return nil
 		}
 	case jmespath.ASTExpRef:
@@ -131,11 +157,6 @@ func (r *Reads) find(node jmespath.ASTNode, onInput bool) error {
 		onInput = restOnInput
 	}
 	return nil
-}
-
-func isField(node jmespath.ASTNode, names ...string) bool {
-	name, _ := node.Value.(string)
-	return node.NodeType == jmespath.ASTField && slices.Contains(names, name)
 }
 
 // MissingError is the error of a plain path to a key that is absent.

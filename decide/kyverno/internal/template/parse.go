@@ -132,6 +132,9 @@ func newPath(b *budget.Budget, parts []part) (*Path, error) {
 			path.Reads.Everything, path.Reads.Body = true, true // what is inserted may name anything
 		}
 	}
+	if path.nested { // it may name other fields than its stand-ins do
+		path.Reads.Paths = [][]string{nil}
+	}
 	source := strings.TrimSpace(text.String())
 	var err error
 	if path.compiled, err = jmes.Compile(b, source); err != nil {

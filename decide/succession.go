@@ -1,0 +1,50 @@
+package decide
+
+import (
+	"slices"
+	"time"
+)
+
+// Succeeds reports whether the rule's results follow from those of another, with no look at the objects. That is so
+// after most edits that leave alone what a policy matches.
+func (r *Rule) Succeeds(other *Rule) bool {
+	return r.Basis != "" && r.Basis == other.Basis && !r.Scans && !other.Scans &&
+		r.Policy.UID() == other.Policy.UID() && slices.Equal(r.Resources, other.Resources)
+}
+
+// Inherit returns the record with each result whose rule is not among these passed on to the one that succeeds it, if
+// one does. It returns the record itself if there is none. scheduled says whether it has been through OnSchedule.
+func (g *Guards) Inherit(record *Record, rules []*Rule, scheduled bool) *Record {
+	heirOf := func(rule *Rule) int {
+		if slices.Contains(rules, rule) {
+			return -1
+		}
+		return slices.IndexFunc(rules, func(heir *Rule) bool { return heir.Succeeds(rule) })
+	}
+	passes := false
+	for each := record.results; each != nil && !passes; each = each.next {
+		passes = heirOf(each.rule) >= 0
+	}
+	if !passes {
+		return record
+	}
+	inherited := *record
+	for link := &inherited.results; *link != nil; link = &(*link).next {
+		*link = new(**link)
+		if i := heirOf((*link).rule); i >= 0 {
+			g.passOn(*link, rules[i], record.rare().changed, scheduled)
+		}
+	}
+	return &inherited
+}
+
+// passOn changes a result to what the heir would make of the same version. changed may be zero.
+func (g *Guards) passOn(held *result, heir *Rule, changed time.Time, scheduled bool) {
+	if held.rule = heir; held.deadline == 0 {
+		return
+	}
+	held.deadline = ceilMillis(time.UnixMilli(held.start).Add(heir.After))
+	if g.countResultFrom(held, changed); scheduled && heir.Schedule != nil {
+		held.deadline = heir.Schedule.Next(Latest(time.UnixMilli(held.deadline), heir.Since)).UnixMilli()
+	}
+}
