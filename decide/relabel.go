@@ -155,7 +155,11 @@ func (r *result) counts() bool { return r.rule.After > 0 && r.deadline != 0 }
 // Namespace has made a policy's duration apply.
 func (r *Record) relabelledSince(previous *Record) bool {
 	for each := r.results; each != nil; each = each.next {
-		if before := previous.resultOf(each.rule); each.counts() && before != nil && before.deadline == 0 && before.labels != each.labels &&
+		before := previous.results // an edit may have come between the two
+		for before != nil && before.rule != each.rule && !each.rule.Succeeds(before.rule) {
+			before = before.next
+		}
+		if each.counts() && before != nil && before.deadline == 0 && before.labels != each.labels &&
 			before.finding.Value().reason != Unknown {
 			return true
 		}

@@ -162,6 +162,9 @@ func TestALabelThatMakesAPolicysConditionTrueIsAChangeAndItsStatusIsNot(t *testi
 	s.object.Labels["stage"] = "preview"
 	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: previous, Live: true, Now: now}, evaluate())).UTC())
 	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Live: true, Now: now}, evaluate())).UTC(), "an exclusion has ended")
+	rule.Basis = "same"
+	rule = new(*rule)
+	assert.Equal(t, now.Add(time.Hour), s.deadline(s.follow(Sighting{Previous: previous, Live: true, Now: now}, evaluate())).UTC(), "an edit has come between")
 }
 
 func TestTheTTLOfAnOrphanedReplicaSetCountsFromWhenItLostItsDeployment(t *testing.T) {

@@ -21,15 +21,17 @@ func (g *Guards) Inherit(record *Record, rules []*Rule, scheduled bool) *Record 
 		}
 		return slices.IndexFunc(rules, func(heir *Rule) bool { return heir.Succeeds(rule) })
 	}
-	passes := false
-	for each := record.results; each != nil && !passes; each = each.next {
-		passes = heirOf(each.rule) >= 0
+	var last *result // the results after it are shared
+	for each := record.results; each != nil; each = each.next {
+		if heirOf(each.rule) >= 0 {
+			last = each
+		}
 	}
-	if !passes {
+	if last == nil {
 		return record
 	}
 	inherited := *record
-	for link := &inherited.results; *link != nil; link = &(*link).next {
+	for link := &inherited.results; *link != last.next; link = &(*link).next {
 		*link = new(**link)
 		if i := heirOf((*link).rule); i >= 0 {
 			g.passOn(*link, rules[i], record.rare().changed, scheduled)

@@ -116,6 +116,16 @@ func TestOnARealClusterTheBenchKeepsToItsNamespaceAndCleansUpWhenInterrupted(t *
 	s.requirePresent(bystander)
 }
 
+func TestTheBenchHoldsEachReadAgainstTheDownload(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, "run", "--scenarios=pods,archive", "--scale=0.002", "--repeats=1").succeed()
+	for _, subject := range []string{"lapse", "download"} {
+		assert.Positive(t, b.runs("pods", subject, "first delete")[0])
+	}
+	assert.Regexp(t, `pods +lapse +40 +first delete .*\dx`, b.stdout.String())
+	assert.Positive(t, b.runs("archive", "with-archive", "deletions")[0])
+}
+
 func TestTheBenchMeasuresAnExternalControllerAndDoesNotTakeItForItsOwn(t *testing.T) {
 	s := newScene(t, "configmaps")
 	s.scope = nil

@@ -307,12 +307,14 @@ func TestTheContentsOfAProtectedNamespaceHoldTheirOwnersThoughAResourceInTheChai
 	for name, test := range map[string]struct {
 		trouble      func(*fakeapi.Server)
 		hasDependent bool
+		late         bool // no review has seen it
 	}{
-		"its rights are unknown": {func(api *fakeapi.Server) { api.Doubt(widgets) }, false},
+		"its rights are unknown": {func(api *fakeapi.Server) { api.Doubt(widgets) }, false, false},
 		"its lists fail": {func(api *fakeapi.Server) {
 			api.Fail(fakeapi.Request{Verb: "list", Resource: widgets}, http.StatusInternalServerError)
-		}, true},
-		"it may only be got": {func(api *fakeapi.Server) { api.Deny(widgets, decide.List|decide.Watch) }, true},
+		}, true, false},
+		"it may only be got":           {func(api *fakeapi.Server) { api.Deny(widgets, decide.List|decide.Watch) }, true, false},
+		"list has just been withdrawn": {func(api *fakeapi.Server) { api.Deny(widgets, decide.List) }, true, true},
 	} {
 		withRig(t, func(r *rig) {
 			r.api.Apply("ClusterRole owner", due)
@@ -321,8 +323,13 @@ func TestTheContentsOfAProtectedNamespaceHoldTheirOwnersThoughAResourceInTheChai
 				r.api.Apply("ConfigMap ci/dependent", r.api.OwnedBy("Widget ci/link"))
 			}
 			r.api.Apply("Namespace ci", protected)
-			test.trouble(r.api)
-			r.start()
+			if test.late {
+				r.start()
+				test.trouble(r.api)
+			} else {
+				test.trouble(r.api)
+				r.start()
+			}
 			assert.False(r, r.judge("ClusterRole owner").Deletes(), name)
 			fakeapi.Pass(time.Minute)
 			assert.Equal(r, decide.ProtectedDependent, r.judge("ClusterRole owner").Reason, name)

@@ -54,8 +54,6 @@ type View struct {
 	Policies, Exceptions []*decide.Document
 	// Resources are those that can be listed, watched and deleted, by someone.
 	Resources []*decide.Resource
-	// Coming has a stand-in for each CRD that discovery lacks so far, and that has the plural of one of Resources.
-	Coming []*decide.Resource
 	// Granted returns what lapse may do in an area.
 	Granted func(decide.Area) decide.Verbs
 
@@ -65,6 +63,8 @@ type View struct {
 	Reviews int64
 	// AskForReview returns the value of Reviews by which a look that begins after the call has ended.
 	AskForReview func() int64
+	// Namesake returns a CRD that discovery lacks, and that may have a name of the resource, and whether it is new.
+	Namesake func(*decide.Resource) (name string, isNew bool)
 	// Term returns the number of the term in which the policy was listed.
 	Term func(policy *decide.Document) int64
 	// Revoked reports whether the rule's policy has been seen to change, even if it has changed back.
@@ -73,7 +73,7 @@ type View struct {
 
 func (c *Cluster) view(reading *policies.Reading) View {
 	current := c.snapshots.Load()
-	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Coming: current.Namesakes(), Granted: current.Verbs}
+	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Granted: current.Verbs}
 }
 
 // run is the state of the loops.
@@ -143,6 +143,9 @@ func (r *run) placeRulesLocked(ctx context.Context) (reads bool) {
 	view.AskForReview = func() int64 {
 		defer r.cues.review.Send()
 		return r.reviewsBegun.Load() + 1
+	}
+	view.Namesake = func(resource *decide.Resource) (string, bool) {
+		return r.snapshots.Load().Namesake(resource, r.config.Clock.Now())
 	}
 	rules := r.rules.Update(view)
 	if r.policies.Enforce(reading, rules) {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -171,4 +172,11 @@ func TestABrokenMessageIsAnError(t *testing.T) {
 	require.NoError(t, err)
 	_, err = New(corev1.SchemeGroupVersion.WithKind("ConfigMap"), decide.Parts{"data": nil}).Read(encoded[:len(encoded)-1])
 	require.ErrorIs(t, err, errMalformed)
+}
+
+func TestAFieldThatAnOlderServerWritesAsNullNeedsJSON(t *testing.T) {
+	encoded, err := (&batchv1.Job{Spec: batchv1.JobSpec{PodFailurePolicy: &batchv1.PodFailurePolicy{Rules: make([]batchv1.PodFailurePolicyRule, 1)}}}).Marshal()
+	require.NoError(t, err)
+	_, err = New(batchv1.SchemeGroupVersion.WithKind("Job"), decide.Parts{}.With("spec", "podFailurePolicy")).Read(encoded)
+	require.ErrorIs(t, err, ErrUnsure)
 }

@@ -121,9 +121,17 @@ func (outer nesting) planMessage(goType reflect.Type, parts decide.Parts) (*mess
 		if f.name = name; !ok || number == 0 || name == "" && (!member.Anonymous || f.value.message == nil) {
 			return nil, false
 		}
+		f.omitsAbsent = f.omitsAbsent && !wasNull(goType.Name()+"."+member.Name)
 		m.known[number], m.read = f, append(m.read, f)
 	}
 	return m, true
+}
+
+// wasNull reports whether a release since Kubernetes 1.30 writes null for the field, where later ones leave it out.
+func wasNull(field string) bool {
+	return slices.Contains([]string{
+		"PodFailurePolicyRule.OnExitCodes", "PodFailurePolicyRule.OnPodConditions", "PodFailurePolicyOnExitCodesRequirement.ContainerName", "ResourceSliceSpec.Devices",
+	}, field)
 }
 
 // inlineParts returns those of an embedded struct: its own, and any that no field accounts for.

@@ -23,10 +23,11 @@ import (
 // contents finds the protected objects that no label selects: all that is in a protected namespace, and those with the
 // annotation. Only a cluster-scoped object can take the first along, so they are listed before one of those goes.
 type contents struct {
-	reader reader
-	graph  *graph.Graph
-	reads  *fresh.Cache[string, listFailures]
-	slots  chan struct{} // bounds the lists of all workers together
+	reader   reader
+	graph    *graph.Graph
+	reads    *fresh.Cache[string, listFailures]
+	refusals refusals
+	slots    chan struct{} // bounds the lists of all workers together
 
 	mu      sync.Mutex
 	sources map[string]map[schema.GroupResource]*graph.Source // by namespace
@@ -44,7 +45,7 @@ type listFailures struct{ unexpected, some error }
 func newContents(reader reader, protections *graph.Graph) *contents {
 	return &contents{
 		reader: reader, graph: protections, reads: fresh.New[string, listFailures](reader.Ageing), slots: make(chan struct{}, concurrentLists),
-		sources: map[string]map[schema.GroupResource]*graph.Source{},
+		sources: map[string]map[schema.GroupResource]*graph.Source{}, refusals: refusals{byNamespace: map[string]map[*decide.Resource]bool{}},
 	}
 }
 
@@ -80,7 +81,23 @@ func (c *contents) inspect(ctx context.Context, key decide.Key, ownToo bool) dec
 	return decide.Veto{}
 }
 
+// list goes round again after a new refusal, as the other lists have counted on that one.
 func (c *contents) list(ctx context.Context, namespaces []string) (failures listFailures, requests int) {
+	for before := -1; before != c.refusals.count(); {
+		before = c.refusals.count()
+		var more int
+		failures, more = c.listAll(ctx, namespaces)
+		requests += more
+	}
+	return failures, requests
+}
+
+// shows reports whether an area's own list can be counted on.
+func (c *contents) shows(known *snapshot.Coverage, where decide.Area) bool {
+	return known.Covers(where.Resource.GroupResource()) && known.Verbs(where).Has(decide.List) && !c.refusals.has(where)
+}
+
+func (c *contents) listAll(ctx context.Context, namespaces []string) (failures listFailures, requests int) {
 	var mu sync.Mutex
 	var lists sync.WaitGroup
 	known := c.reader.Snapshots.Coverage()
@@ -145,7 +162,7 @@ func (c *contents) listIn(ctx context.Context, known *snapshot.Coverage, where d
 			c.add(known, objects, where.Resource, read)
 		}
 	})
-	if access.Denied(err) {
+	if c.refusals.note(where, access.Denied(err)); access.Denied(err) {
 		c.reader.Refused(where.Resource, decide.List, "")
 		return pages, nil
 	} else if err != nil {
@@ -166,7 +183,7 @@ func (c *contents) add(known *snapshot.Coverage, objects map[decide.ObjectID]gra
 	}
 	object := graph.Object{UID: read.Meta.UID, Owners: slices.DeleteFunc(read.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		of, doubt := c.reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
-		return doubt == nil && (of == nil || of.Namespaced && known.Covers(of.GroupResource()) && known.Verbs(of.In(read.Meta.Namespace)).Has(decide.List))
+		return doubt == nil && (of == nil || of.Namespaced && c.shows(known, of.In(read.Meta.Namespace)))
 	})}
 	if resource.IsPods() {
 		object.Bindings = decide.Bindings(resource, read.Meta, read.Body)
@@ -211,5 +228,6 @@ func (c *contents) forget(namespace string) {
 		source.Replace(nil)
 	}
 	delete(c.sources, namespace)
+	c.refusals.forget(namespace)
 	c.reads.Clear()
 }

@@ -14,7 +14,9 @@ import (
 
 const (
 	// discoveryLag is how long a new CRD or APIService may be missing from discovery before that is worth a report.
-	discoveryLag    = 10 * time.Second
+	discoveryLag = 10 * time.Second
+	// establishing is how long a new CRD that is not served counts as on its way.
+	establishing    = time.Minute
 	discoveryAdvice = "check the API server, and any proxy before it"
 )
 
@@ -72,24 +74,21 @@ func Discovers(served *access.Catalog, definition *decide.Document) bool {
 	return served.Versions[definition.Meta.Name]
 }
 
-// Namesakes returns a stand-in for each CRD that discovery lacks, and that has the plural of a custom resource that it has.
-func (s *Snapshot) Namesakes() (coming []*decide.Resource) {
+// Namesake returns a CRD that discovery lacks, and that may have a name of the resource. One that is new may have any,
+// and is about to be served. Otherwise it has the same plural, and should have been served.
+func (s *Snapshot) Namesake(resource *decide.Resource, now time.Time) (name string, isNew bool) {
 	for _, w := range s.Definitions {
 		for _, definition := range w.All() {
-			if !w.Resource.IsDefinitions() || Discovers(s.Catalog, definition) {
-				continue
-			}
-			name := definedBy(definition)
-			for _, served := range s.SortedExpirable() {
-				if served.Custom && served.Resource == name.Resource {
-					standIn := *served
-					standIn.Group = name.Group
-					coming = append(coming, &standIn)
-				}
+			switch {
+			case !w.Resource.IsDefinitions() || Discovers(s.Catalog, definition):
+			case definedBy(definition).Resource == resource.Resource && now.Sub(definition.Created()) >= establishing && s.Idle[definition.Meta.Name] != definition.Version():
+				return definition.Meta.Name, false
+			case now.Sub(definition.Created()) < establishing:
+				name, isNew = definition.Meta.Name, true
 			}
 		}
 	}
-	return coming
+	return name, isNew
 }
 
 // KnowsDefinitions reports whether the absence of a CRD can be trusted.

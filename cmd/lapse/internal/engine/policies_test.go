@@ -2,6 +2,7 @@ package engine
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,18 +31,40 @@ func TestAPolicyThatComesWithItsCRDTakesNoObjectOfAnotherResourceOfThatName(t *t
 		withRig(t, func(r *rig) {
 			r.api.Apply("Widget ci/other")
 			r.api.Apply("Widget ci/named")
+			r.api.Apply("ExpiryPolicy ci/edited", "spec: {match: {resources: [widgets.example.com]}, expire: {after: 100h}}")
 			r.takeLead()
 			fakeapi.Pass(time.Minute + 700*time.Millisecond)
 			end := begin(r)
 			r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [widgets]}, expire: {after: 10s}}")
+			r.api.Apply("ExpiryPolicy ci/edited", "spec: {match: {resources: [Widget]}, expire: {after: 10s}}")
+			r.api.Apply("CleanupPolicy ci/theirs", "spec: {schedule: '@every 1m', match: {any: [{resources: {kinds: [Widget]}}]}}")
 			r.api.Apply("ExpiryPolicy ci/exact", "spec: {match: {resources: [widgets.example.com], names: [named]}, expire: {after: 10s}}")
 			fakeapi.Pass(20 * time.Second)
-			assert.Equal(r, name == "discovery fails", r.api.Get("Widget ci/named") != nil, name)
+			assert.Nil(r, r.api.Get("Widget ci/named"), name)
 			end()
 			fakeapi.Pass(time.Minute)
 			assert.NotNil(r, r.api.Get("Widget ci/other"), name)
-			assert.Nil(r, r.api.Get("Widget ci/named"), name)
 			assert.Contains(r, r.output.String(), "is ambiguous", name)
+		})
+	}
+}
+
+func TestACRDThatIsNotServedHoldsAPolicyUpBrieflyOrSaysWhy(t *testing.T) {
+	const established = "spec: {versions: [{served: true}]}, status: {conditions: [{type: Established, status: 'True'}]}"
+	for _, test := range []struct {
+		name, body string
+		lasts      bool
+	}{{"gadgets.another.example.com", "", false}, {"widgets.another.example.com", "", false}, {"widgets.another.example.com", established, true}} {
+		withRig(t, func(r *rig) {
+			r.api.Apply("Widget ci/other")
+			r.takeLead()
+			r.api.Apply("CustomResourceDefinition "+test.name, test.body)
+			r.api.Apply("ExpiryPolicy ci/own", "spec: {match: {resources: [Widget]}, expire: {after: 1s}}")
+			fakeapi.Pass(50 * time.Second)
+			require.NotNil(r, r.api.Get("Widget ci/other"), test)
+			fakeapi.Pass(time.Minute)
+			assert.Equal(r, test.lasts, r.api.Get("Widget ci/other") != nil, test)
+			assert.Equal(r, test.lasts, strings.Contains(r.output.String(), "write widgets.example.com"), test)
 		})
 	}
 }

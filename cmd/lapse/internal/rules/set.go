@@ -3,6 +3,7 @@ package rules
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync/atomic"
@@ -48,7 +49,7 @@ type Set struct {
 type knownPolicy struct {
 	policystatus.Policy
 	compiled  *Compiled          // nil while it is put off
-	resources []*decide.Resource // those that it was last found to name
+	ungrouped []*decide.Resource // the custom ones that it was last found to name without their group
 	// awaited is the review that was asked for on its behalf, if one was, and awaitedFor the policy as it then was.
 	awaited    int64
 	awaitedFor *Compiled
@@ -100,7 +101,7 @@ func (s *Set) stands(known *knownPolicy, document *decide.Document, compiled *Co
 
 // putOff leaves a policy without a rule for a moment.
 func (s *Set) putOff(before *knownPolicy, document *decide.Document, why string) *knownPolicy {
-	next := &knownPolicy{Policy: before.Policy, resources: before.resources, awaited: before.awaited, awaitedFor: before.awaitedFor}
+	next := &knownPolicy{Policy: before.Policy, ungrouped: before.ungrouped, awaited: before.awaited, awaitedFor: before.awaitedFor}
 	if before.Document != nil {
 		next.Document, next.Rule, next.Reason, next.Detail, next.openTick = document, nil, decide.Unknown, why, s.openTick(before, document)
 	}
@@ -112,16 +113,19 @@ func (s *Set) bind(before *knownPolicy, document *decide.Document, compiled *Com
 	bound := s.config.Bind(document, compiled, view)
 	// A role or a CRD is often applied a moment before the policy that needs it. That CRD may also have the name of one
 	// that is known, whose objects the policy must not take for its own.
-	doubtful := bound.Rule != nil && slices.ContainsFunc(bound.Rule.Resources, func(r *decide.Resource) bool { return r.Custom && !slices.Contains(before.resources, r) })
+	ungrouped := namedWithoutGroup(compiled, bound.Rule, view.Resources)
+	doubtful := slices.ContainsFunc(ungrouped, func(r *decide.Resource) bool { return !slices.Contains(before.ungrouped, r) })
 	if (bound.wantsMore || doubtful) && before.awaitedFor != compiled && before.compiled != compiled {
 		before.awaited, before.awaitedFor = view.AskForReview(), compiled
 	}
 	if view.Reviews < before.awaited && bound.Stopped.Reason != decide.Suspended && (doubtful || bound.wantsMore && bound.Stopped.Reason != "") {
 		return s.putOff(before, document, "it waits for a look at the cluster's resources and lapse's rights")
 	}
-	if doubtful && bound.Stopped.Reason == "" && len(view.Coming) > 0 {
-		if _, err := compiled.Policy.Rule(slices.Concat(view.Resources, view.Coming)); err != nil {
-			return s.putOff(before, document, "it waits for a CRD that is not served yet, with which "+err.Error())
+	for i := 0; doubtful && bound.Stopped.Reason == "" && i < len(ungrouped); i++ {
+		if name, isNew := view.Namesake(ungrouped[i]); isNew {
+			return s.putOff(before, document, "it waits until a new CRD is served, which may make a name ambiguous")
+		} else if name != "" {
+			bound.Stopped = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("discovery lacks the CRD %s, which makes a name ambiguous: write %s", name, ungrouped[i])}
 		}
 	}
 	next := &knownPolicy{Policy: policystatus.Policy{Document: document, Name: Name(document), Stored: bound.Stored, Term: view.Term(document)}, compiled: compiled}
@@ -140,12 +144,27 @@ func (s *Set) bind(before *knownPolicy, document *decide.Document, compiled *Com
 		next.Rule, rule.Since = rule, s.since(before, next)
 	}
 	if bound.Stopped.Reason == "" {
-		next.resources = bound.Rule.Resources
+		next.ungrouped = ungrouped
 	}
 	if before.compiled != compiled || next.Rule != before.Rule || next.Detail != before.Detail {
 		s.report(next.Policy)
 	}
 	return next
+}
+
+// namedWithoutGroup returns the rule's custom resources for which a namesake in another group would be ambiguous.
+func namedWithoutGroup(compiled *Compiled, rule *decide.Rule, served []*decide.Resource) (found []*decide.Resource) {
+	for _, resource := range cmp.Or(rule, &decide.Rule{}).Resources {
+		if !resource.Custom {
+			continue
+		}
+		namesake := *resource
+		namesake.Group = "namesake.invalid"
+		if _, err := compiled.Policy.Rule(append(slices.Clip(served), &namesake)); err != nil {
+			found = append(found, resource)
+		}
+	}
+	return found
 }
 
 func readsAlike(a, b *decide.Rule) bool {
