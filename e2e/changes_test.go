@@ -72,8 +72,9 @@ func TestADurationCountsFromTheChangeThatWouldMakeItOverdueAcrossRestarts(t *tes
 	home := s.withHome()
 	written, removed, change := s.overdueChanges()
 	objects := slices.Concat(written, removed)
+	marker := s.yesterdaysConfigMap("marker", doomed)
 	s.start(showDeadlines, "--relabel-grace=1s")
-	s.requireDeleted(s.yesterdaysConfigMap("marker", doomed)) // so the policy runs
+	s.requireDeleted(marker) // so the policy runs
 	changed := period{from: time.Now()}
 	change()
 	for _, o := range objects {

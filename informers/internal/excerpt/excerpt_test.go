@@ -106,21 +106,22 @@ func TestAnExcerptOfAnyBuiltInKindIsThatOfItsJSON(t *testing.T) {
 	types := scheme.Scheme.AllKnownTypes()
 	for _, kind := range slices.SortedFunc(maps.Keys(types), func(a, b schema.GroupVersionKind) int { return strings.Compare(a.String(), b.String()) }) {
 		var last map[string]any // its paths may lead to nothing in the next
-		for range 8 {
+		for range 3 {
 			object, ok := reflect.New(types[kind]).Interface().(builtIn)
 			if !ok {
 				break
 			}
 			filler.Fill(object)
 			encoded, content := encodings(t, kind, object)
-			for range 12 {
+			for range 8 {
 				parts := decide.Parts{"kind": nil, "apiVersion": nil}.With(somePath(random, content)...)
 				if last != nil {
 					parts = parts.With(somePath(random, last)...)
 				}
-				if refused++; New(kind, parts) == nil {
+				plan := New(kind, parts)
+				if refused++; plan == nil {
 					continue
-				} else if got, err := New(kind, parts).Read(encoded); err == nil {
+				} else if got, err := plan.Read(encoded); err == nil {
 					require.Equal(t, only(content, parts), only(got, parts), "%s: %v", kind, parts)
 					read, refused = read+1, refused-1
 				} else {

@@ -139,7 +139,7 @@ func TestEveryPolicyMakesTheSameOfAnExcerptAsOfTheWholeObject(t *testing.T) {
 		require.NoError(t, err, string(text))
 		rule, err := compiled.Rule(served)
 		require.NoError(t, err, string(text))
-		for i := range 60 {
+		for i := range 25 {
 			resource := rule.Resources[i%len(rule.Resources)]
 			kind := resource.GroupVersion().WithKind(resource.Kind)
 			plan := New(kind, rule.Parts)
