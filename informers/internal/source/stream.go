@@ -18,8 +18,11 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/excerpt"
 )
 
-// maxEvent is as in client-go.
-const maxEvent = 16 << 20
+const (
+	maxEvent = 16 << 20 // as in client-go
+	// quietBuffer is what a watch starts with unless it is a list. Most never have more than a bookmark.
+	quietBuffer = 256
+)
 
 // Event is a change, or a bookmark.
 type Event struct {
@@ -47,7 +50,11 @@ func (s Source) Watch(ctx context.Context, options metav1.ListOptions) (Stream, 
 		return &jsonStream{request{s, body}, limit, json.NewDecoder(limit)}, nil
 	}
 	frames := bufio.NewScanner(body)
-	frames.Buffer(nil, maxEvent)
+	if options.SendInitialEvents == nil {
+		frames.Buffer(make([]byte, quietBuffer), maxEvent)
+	} else {
+		frames.Buffer(nil, maxEvent)
+	}
 	frames.Split(splitFrames)
 	return &protobufStream{request{s, body}, frames, metas{reuse: s.fleeting}}, nil
 }
