@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -18,6 +19,10 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/scheduler/wake"
 )
+
+// Watches on custom resources start in batches. Hundreds at once would each dial a connection, and make that moment the
+// peak of lapse's memory.
+const startBatch, startGap = 50, 200 * time.Millisecond
 
 // keepReviewing looks for resources and rights at each interval, and soon after any cue that they have changed.
 // It returns nil once ctx has ended.
@@ -110,8 +115,14 @@ func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[str
 	}
 	r.placeRulesLocked(ctx)
 	before, after := sets.New(previous.Watches()...), sets.New(next.Watches()...)
+	custom := 0
 	for w := range after.Difference(before) {
-		w.Start(ctx, &r.goroutines)
+		var delay time.Duration
+		if w.Resource.Custom {
+			custom++
+			delay = time.Duration(custom/startBatch) * startGap
+		}
+		w.Start(ctx, &r.goroutines, delay)
 	}
 	for w := range before.Difference(after) {
 		w.Stop()

@@ -154,7 +154,7 @@ func (m *matcher) dropOtherResults() {
 
 func (m *matcher) start(ctx context.Context) {
 	ctx, m.cancel = context.WithCancel(ctx)
-	m.watcher.Start(ctx, &m.set.goroutines)
+	m.watcher.Start(ctx, &m.set.goroutines, 0)
 	m.set.goroutines.Go(func() { m.keepRereading(ctx) })
 }
 

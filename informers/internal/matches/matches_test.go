@@ -67,7 +67,7 @@ func withRig(t *testing.T, test func(*rig)) {
 			},
 		})
 		snapshots.Publish(&snapshot.Snapshot{Permissions: snapshots.Permissions(), Namespaces: []*snapshot.Namespaces{namespaces}})
-		namespaces.Start(t.Context(), &r.goroutines)
+		namespaces.Start(t.Context(), &r.goroutines, 0)
 		r.api.Apply("ConfigMap ci/a")
 		r.api.Apply("ConfigMap default/b")
 		fakeapi.Pass(time.Second)

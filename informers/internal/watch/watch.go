@@ -76,10 +76,11 @@ func (w *Watch) setHealth(phase phase, err error) {
 	}
 }
 
-// Start runs the watch as one of the goroutines, until Stop or the end of ctx.
-func (w *Watch) Start(ctx context.Context, goroutines *sync.WaitGroup) {
+// Start runs the watch as one of the goroutines, from after the delay until Stop or the end of ctx.
+func (w *Watch) Start(ctx context.Context, goroutines *sync.WaitGroup, delay time.Duration) {
 	ctx, w.cancel = context.WithCancel(ctx)
 	goroutines.Go(func() {
+		wake.Sleep(ctx, w.clock, delay)
 		w.run(ctx)
 		w.stopped()
 	})

@@ -57,7 +57,7 @@ func withRig(t *testing.T, access Access, test func(*testing.T, *rig)) {
 
 func (r *rig) start(t *testing.T) {
 	var goroutines sync.WaitGroup
-	r.Start(t.Context(), &goroutines)
+	r.Start(t.Context(), &goroutines, 0)
 	t.Cleanup(goroutines.Wait)
 }
 
