@@ -169,7 +169,9 @@ func TestAConditionOnTheClockIsScannedPageByPageAtEachTick(t *testing.T) {
 	assert.True(t, s.awaitRun(policy).Scans)
 	pages := proxy.seen(sent(http.MethodGet, "/configmaps"))
 	assert.True(t, slices.ContainsFunc(pages, func(r request) bool { return r.query.Has("continue") }))
-	assert.False(t, slices.ContainsFunc(pages, func(r request) bool { return !r.query.Has("limit") || !r.query.Has("continue") && r.query.Get("limit") != "250" }))
+	assert.False(t, slices.ContainsFunc(pages, func(r request) bool {
+		return !r.query.Has("limit") || !r.query.Has("continue") && r.query.Get("limit") != "250"
+	}))
 
 	heal := proxy.inject(sent(http.MethodGet, "/configmaps"), answer(http.StatusInternalServerError, ""))
 	assert.Contains(t, s.awaitReason(policy, "Unknown"), "cannot list configmaps")
