@@ -37,6 +37,7 @@ HALF := '^Test(A|Un)'
 
 test: ## Run every test, the real-server ones too
 	go run ./e2e/prepare
+	go build -race ./... # or each half would compile the same
 	$(MAKE) -j2 test-first-half test-second-half
 
 test-unit: ## Run the tests that need no control plane. "make test" has them too, with -race

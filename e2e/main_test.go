@@ -18,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
@@ -56,7 +57,7 @@ func runSuite(m *testing.M) (code int, err error) {
 	if output, err := exec.CommandContext(ctx, "go", "build", "-tags=grpcnotrace,kustomize_disable_go_plugin_support", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building lapse-bench: %w\n%s", err, output)
 	}
-	shared, err := startCluster(ctx)
+	shared, err := startCluster(ctx, false)
 	if err != nil {
 		return 0, err
 	}
@@ -79,8 +80,8 @@ func runSuite(m *testing.M) (code int, err error) {
 	}
 }
 
-func startCluster(ctx context.Context) (*harness.Cluster, error) {
-	started, err := harness.StartCluster(ctx, os.Stderr)
+func startCluster(ctx context.Context, complete bool) (*harness.Cluster, error) {
+	started, err := harness.StartCluster(ctx, sandbox.Config{Progress: os.Stderr, Complete: complete})
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +94,18 @@ func startCluster(ctx context.Context) (*harness.Cluster, error) {
 // ownCluster puts a new control plane in the place of the shared one, for a test that runs alone.
 func ownCluster(tb testing.TB) {
 	tb.Helper()
-	own, err := startCluster(tb.Context())
+	replaceCluster(tb, false)
+}
+
+// completeCluster is ownCluster with the controllers that fill and limit a namespace.
+func completeCluster(tb testing.TB) {
+	tb.Helper()
+	replaceCluster(tb, true)
+}
+
+func replaceCluster(tb testing.TB, complete bool) {
+	tb.Helper()
+	own, err := startCluster(tb.Context(), complete)
 	require.NoError(tb, err)
 	shared := cluster
 	cluster = own

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"embed"
 	"fmt"
@@ -8,14 +9,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 )
 
 // The versions are those of the module files.
 const (
 	etcdVersion       = "3.6.17"
-	kubernetesMinor   = "34"
-	kubernetesVersion = "1." + kubernetesMinor + ".3"
+	kubernetesVersion = "1.34.3"
 )
+
+// VersionVariable names another release of Kubernetes than the usual one, as in 1.30.3.
+const VersionVariable = "LAPSE_SANDBOX_KUBERNETES"
+
+var release = regexp.MustCompile(`^1\.(\d+)\.\d+$`)
 
 // modules holds the go.mod and go.sum of two small modules that have the programs as tools. They stand apart because
 // Kubernetes needs replace lines, and go by other names because a nested module cannot be embedded.
@@ -43,8 +51,11 @@ func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 			return programs{}, fmt.Errorf("no place for the sandbox's programs: %w", err)
 		}
 		etcdDir = filepath.Join(cache, "lapse", "etcd-"+etcdVersion)
-		kubernetesDir = filepath.Join(cache, "lapse", "kubernetes-"+kubernetesVersion)
-		in := installer{progress}
+		in := installer{progress, strings.TrimPrefix(cmp.Or(strings.TrimSpace(os.Getenv(VersionVariable)), kubernetesVersion), "v")}
+		if !release.MatchString(in.version) {
+			return programs{}, fmt.Errorf("%s is %q: write a release, as in %s", VersionVariable, in.version, kubernetesVersion)
+		}
+		kubernetesDir = filepath.Join(cache, "lapse", "kubernetes-"+in.version)
 		if err := in.once(ctx, etcdDir, in.etcd); err != nil {
 			return programs{}, err
 		}
@@ -61,6 +72,7 @@ func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 
 type installer struct {
 	progress io.Writer
+	version  string // of Kubernetes
 }
 
 // once makes dir, unless it exists, from the bin folder that install fills in a scratch folder.
@@ -96,19 +108,47 @@ func (in installer) etcd(ctx context.Context, scratch string) error {
 
 func (in installer) kubernetes(ctx context.Context, scratch string) error {
 	if micromamba, err := exec.LookPath("micromamba"); err == nil {
-		in.say("Installing Kubernetes " + kubernetesVersion + " from conda-forge.")
+		in.say("Installing Kubernetes " + in.version + " from conda-forge.")
 		prefix := filepath.Join(scratch, "conda")
 		err := run(exec.CommandContext(ctx, micromamba, "create", "--yes", "--quiet", "--prefix", prefix,
-			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+kubernetesVersion))
+			"--override-channels", "--channel", "conda-forge", "kubernetes-server="+in.version))
 		if err == nil {
 			return os.Rename(filepath.Join(prefix, "bin"), filepath.Join(scratch, "bin"))
 		}
 		in.say("That failed: " + err.Error())
 	}
-	in.say("Building Kubernetes " + kubernetesVersion + ". This happens once, and takes about ten minutes on two cores; with micromamba on the PATH it takes seconds.")
+	in.say("Building Kubernetes " + in.version + ". This happens once, and takes about ten minutes on two cores; with micromamba on the PATH it takes seconds.")
 	const stamp = " -X k8s.io/component-base/version."
-	return build(ctx, scratch, "kubernetes", "-o", "bin/",
-		"-ldflags=-s"+stamp+"gitVersion=v"+kubernetesVersion+stamp+"gitMajor=1"+stamp+"gitMinor="+kubernetesMinor, "tool")
+	arguments := []string{"-o", "bin/", "-ldflags=-s" + stamp + "gitVersion=v" + in.version + stamp + "gitMajor=1" + stamp + "gitMinor=" + release.FindStringSubmatch(in.version)[1]}
+	if in.version == kubernetesVersion {
+		return build(ctx, scratch, "kubernetes", append(arguments, "tool")...)
+	}
+	if err := writeModule(ctx, scratch, in.version); err != nil {
+		return err
+	}
+	return run(goCommand(ctx, scratch, slices.Concat([]string{"build", "-mod=mod", "-trimpath", "-buildvcs=false"}, arguments,
+		[]string{"k8s.io/kubernetes/cmd/kube-apiserver", "k8s.io/kubernetes/cmd/kube-controller-manager"})...))
+}
+
+// staged finds the modules that Kubernetes keeps in its own tree. Each is also published by itself.
+var staged = regexp.MustCompile(`(?m)^\s*(k8s\.io/\S+) => \./staging/`)
+
+// writeModule makes one that can build any release of Kubernetes.
+func writeModule(ctx context.Context, dir, version string) error {
+	query := goCommand(ctx, dir, "list", "-m", "-f", "{{.GoMod}}", "k8s.io/kubernetes@v"+version)
+	path, err := query.Output()
+	if err != nil {
+		return fmt.Errorf("%s: %w", query, err)
+	}
+	theirs, err := os.ReadFile(strings.TrimSpace(string(path)))
+	if err != nil {
+		return err
+	}
+	ours := fmt.Sprintf("module lapse-sandbox/kubernetes\nrequire k8s.io/kubernetes v%s\n", version)
+	for _, found := range staged.FindAllSubmatch(theirs, -1) {
+		ours += fmt.Sprintf("replace %s => %[1]s v0%s\n", found[1], strings.TrimPrefix(version, "1"))
+	}
+	return os.WriteFile(filepath.Join(dir, "go.mod"), []byte(ours), 0o600)
 }
 
 func (in installer) say(line string) { _, _ = fmt.Fprintln(in.progress, line) }
@@ -123,10 +163,14 @@ func build(ctx context.Context, dir, module string, arguments ...string) error {
 			return err
 		}
 	}
-	command := exec.CommandContext(ctx, "go", append([]string{"build", "-trimpath", "-buildvcs=false"}, arguments...)...)
+	return run(goCommand(ctx, dir, append([]string{"build", "-trimpath", "-buildvcs=false"}, arguments...)...))
+}
+
+func goCommand(ctx context.Context, dir string, arguments ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, "go", arguments...)
 	command.Dir = dir
 	command.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-	return run(command)
+	return command
 }
 
 func run(command *exec.Cmd) error {

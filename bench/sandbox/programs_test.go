@@ -14,7 +14,7 @@ import (
 
 func TestAFailedInstallLeavesNothingAndAFinishedOneIsNotRepeated(t *testing.T) {
 	cache := t.TempDir()
-	dir, in, attempts := filepath.Join(cache, "etcd-3"), installer{io.Discard}, 0
+	dir, in, attempts := filepath.Join(cache, "etcd-3"), installer{progress: io.Discard}, 0
 	endingWith := func(err error) func(context.Context, string) error {
 		return func(_ context.Context, scratch string) error {
 			attempts++

@@ -24,6 +24,9 @@ import (
 type Config struct {
 	// Progress hears of slow steps, such as installing the programs. It may be nil.
 	Progress io.Writer
+	// Complete adds the controllers and the admission that fill and limit a namespace: ServiceAccounts, quotas, CronJobs
+	// and so on. They make objects that nobody has asked for.
+	Complete bool
 }
 
 // Sandbox is a running control plane with RBAC on.
@@ -68,18 +71,29 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 		Set("endpoint-reconciler-type", "none").
 		Set("shutdown-send-retry-after", "true").        // or it waits a minute for open watches
 		Set("service-cluster-ip-range", "127.77.0.0/16") // even Service addresses stay on loopback
+	controllers := usualControllers
+	if config.Complete {
+		controllers += "," + furtherControllers
+		plane.GetAPIServer().Configure().Disable("disable-admission-plugins")
+	}
 	if _, err := s.environment.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start %s and %s: %w", programs.etcd, programs.apiServer, err)
 	}
-	if err := s.startManager(programs.controllerManager); err != nil {
+	if err := s.startManager(programs.controllerManager, controllers); err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", programs.controllerManager, err)
 	}
 	return s, nil
 }
 
-// startManager runs the controllers without which namespaces never finish deleting, nothing cascades and roles do not
-// aggregate, and those that copy labels from one object to another. ttl-after-finished is there to be measured against.
-func (s *Sandbox) startManager(program string) error {
+// Without the usual controllers namespaces never finish deleting, nothing cascades, roles do not aggregate and no label
+// is copied from one object to another. ttl-after-finished is there to be measured against.
+const (
+	usualControllers = "namespace,garbagecollector,clusterrole-aggregation,serviceaccount-token,persistentvolume-binder,pvc-protection,pv-protection," +
+		"deployment,replicaset,statefulset,job,endpoint,endpointslice,ttl-after-finished"
+	furtherControllers = "serviceaccount,root-ca-cert-publisher,resourcequota,daemonset,cronjob,replicationcontroller,disruption,endpointslicemirroring,ephemeral-volume"
+)
+
+func (s *Sandbox) startManager(program, controllers string) error {
 	kubeconfig := filepath.Join(s.dir, "admin.kubeconfig")
 	if err := os.WriteFile(kubeconfig, s.environment.KubeConfig, 0o600); err != nil {
 		return err
@@ -87,8 +101,7 @@ func (s *Sandbox) startManager(program string) error {
 	manager := exec.Command(program, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
 		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
 		"--service-account-private-key-file", filepath.Join(s.dir, "sa-signer.key"),
-		"--controllers=namespace,garbagecollector,clusterrole-aggregation,serviceaccount-token,persistentvolume-binder,pvc-protection,pv-protection,"+
-			"deployment,replicaset,statefulset,job,endpoint,endpointslice,ttl-after-finished")
+		"--controllers="+controllers)
 	if err := manager.Start(); err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ func main() {
 
 func run(ctx context.Context) (err error) {
 	fmt.Println("Starting etcd, kube-apiserver and kube-controller-manager on loopback.")
-	cluster, err := harness.StartCluster(ctx, os.Stdout)
+	cluster, err := harness.StartCluster(ctx, sandbox.Config{Progress: os.Stdout})
 	if err != nil {
 		return err
 	}

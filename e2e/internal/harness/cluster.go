@@ -38,8 +38,8 @@ type Cluster struct {
 }
 
 // StartCluster starts a sandbox. Stop must follow.
-func StartCluster(ctx context.Context, progress io.Writer) (*Cluster, error) {
-	box, err := sandbox.Start(ctx, sandbox.Config{Progress: progress})
+func StartCluster(ctx context.Context, config sandbox.Config) (*Cluster, error) {
+	box, err := sandbox.Start(ctx, config)
 	if err != nil {
 		return nil, err
 	}
