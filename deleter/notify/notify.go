@@ -4,7 +4,6 @@ package notify
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -60,8 +59,9 @@ type Event struct {
 // Config is what a Notifier needs.
 type Config struct {
 	// URL is a secret, and is never logged.
-	URL   string
-	Clock clock.Clock
+	URL    string
+	Format Format
+	Clock  clock.Clock
 	// Outcomes counts events as sent, refused or dropped.
 	Outcomes *prometheus.CounterVec
 	Log      *slog.Logger
@@ -120,7 +120,7 @@ func (n *Notifier) Run(ctx context.Context) {
 	for pause := gap; n.added.Await(ctx) && wake.Sleep(ctx, n.config.Clock, gather); {
 		retryAfter, err := n.flush(ctx, postTimeout)
 		if err != nil && pause == gap && ctx.Err() == nil {
-			n.config.Log.Warn("cannot post to --notify-url: check the address and the receiver; deletions go on", slog.String("error", err.Error()))
+			n.config.Log.Warn("cannot post to --notify-url: check the address, the receiver and --notify-format; deletions go on", slog.String("error", err.Error()))
 		}
 		if pause = min(max(2*pause, retryAfter), maxGap); err == nil {
 			pause = gap
@@ -166,8 +166,7 @@ func (n *Notifier) post(ctx context.Context, batch message) (status int, retryAf
 			err = withURL.Err
 		}
 	}()
-	batch.Text = batch.summary()
-	body, err := json.Marshal(batch)
+	body, err := batch.encode(n.config.Format)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -43,11 +43,12 @@ extraArgs: []
 
 # Warn this long before each deletion, as in 1h or 2d.
 warnBefore: ""
-# A Slack-style webhook for warnings, deletions and tripped breakers: its address, or better a Secret that has it.
+# A webhook for warnings, deletions and tripped breakers: its address, or better a Secret that has it.
 notify:
   url: ""
   secretName: ""
   secretKey: url
+  format: json # or slack, google-chat, teams, discord
 # Store each object before it is deleted, in a bucket or on a volume. docs/archive.md has the details.
 archive:
   url: "" # such as s3://bucket/prefix?region=eu-west-1
@@ -73,6 +74,8 @@ kyverno:
 # Checks each policy, and that its author may delete what it names.
 webhook:
   enabled: true
+  # The port in the Pod, which the API server must reach. A private GKE cluster lets it reach 10250.
+  port: 9443
 
 admissionPolicies:
   # Warn whoever writes a label that will not do what they expect.

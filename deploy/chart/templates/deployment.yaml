@@ -57,7 +57,7 @@ spec:
             - --leader-elect
             - --metrics-bind-address=:8080
             {{- if include "lapse.hasWebhook" . }}
-            - --webhook-bind-address=:9443
+            - --webhook-bind-address=:{{ int (default 9443 $values.webhook.port) }}
             - --webhook-configuration={{ include "lapse.clusterName" . }}
             {{- end }}
             - --kyverno-config={{ $values.namespaceOnly | default false | ternary "" $values.kyverno.config | default "0" }}
@@ -86,6 +86,9 @@ spec:
             {{- end }}
             {{- with $values.warnBefore }}
             - --warn-before={{ . }}
+            {{- end }}
+            {{- if ne (default "json" $values.notify.format) "json" }}
+            - --notify-format={{ $values.notify.format }}
             {{- end }}
             {{- if or $archive.url $archive.existingClaim }}
             - {{ print "--archive=" (default "/archive" $archive.url) | quote }}
@@ -122,7 +125,7 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             {{- if include "lapse.hasWebhook" . }}
-            - {name: webhook, containerPort: 9443}
+            - {name: webhook, containerPort: {{ int (default 9443 $values.webhook.port) }}}
             {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}

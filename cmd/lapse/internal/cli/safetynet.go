@@ -15,6 +15,7 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter/archive"
+	"github.com/kube-lapse/lapse/deleter/notify"
 )
 
 // notifyVariable keeps the address, which is a secret, out of the arguments.
@@ -22,13 +23,14 @@ const notifyVariable = "LAPSE_NOTIFY_URL"
 
 // safetyNet holds the flags of "lapse run" that let people see a deletion coming and take it back.
 type safetyNet struct {
-	warnBefore, notifyURL, archive, retention string
-	secrets                                   bool
+	warnBefore, notifyURL, notifyFormat, archive, retention string
+	secrets                                                 bool
 }
 
 func (s *safetyNet) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.warnBefore, "warn-before", "0", "warn this long before each deletion, as in 1h or 2d, or 0 for never")
 	flags.StringVar(&s.notifyURL, "notify-url", "", "post warnings, deletions and tripped breakers to this webhook (default: $"+notifyVariable+")")
+	flags.StringVar(&s.notifyFormat, "notify-format", string(notify.JSON), "the shape of those posts: json, slack, google-chat, teams or discord")
 	flags.StringVar(&s.archive, "archive", "", "store each object in this folder or s3://bucket/prefix before deleting it")
 	flags.BoolVar(&s.secrets, "archive-secrets", false, "archive Secrets too, unencrypted")
 	flags.StringVar(&s.retention, "archive-retention", "30d", "remove the archive's entries after this long, or never")
@@ -44,6 +46,9 @@ func (s *safetyNet) fill(ctx context.Context, config *engine.Config, flags *pfla
 		if address, err := url.Parse(config.NotifyURL); err != nil || address.Scheme != "https" && address.Scheme != "http" || address.Host == "" {
 			return errors.New("--notify-url or " + notifyVariable + " is no address: give the webhook's, which begins with https://")
 		}
+	}
+	if config.NotifyFormat, err = notify.ParseFormat(s.notifyFormat); err != nil {
+		return fmt.Errorf("--notify-format: %w", err)
 	}
 	switch config.Archiving.Retention, err = parseSpan("--archive-retention", s.retention); {
 	case err != nil:
