@@ -55,11 +55,11 @@ type Deletion struct {
 	Deadline   time.Time `json:"deadline"`
 	// Omitted is set if no object follows, as for a Secret.
 	Omitted bool `json:"omitted,omitempty"`
-	// NotArchived is set for a Namespace, unless the entry is from a release that did not record it.
+	// NotArchived is set for a Namespace and for an owner, unless the entry is from a release that did not record it.
 	NotArchived *Omissions `json:"notArchived,omitempty"`
 }
 
-// Omissions is what went with a Namespace, and is not in its entry.
+// Omissions is what went with a Namespace or an owner, and is not in its entry.
 type Omissions struct {
 	// Secrets are the names of its Secrets, unless they were archived or could not be listed.
 	Secrets []string `json:"secrets,omitempty"`
@@ -83,7 +83,14 @@ func Open(ctx context.Context, location string, create bool) (*Archive, error) {
 	if err != nil || address.Scheme != "s3" || address.Host == "" || address.User != nil {
 		return nil, errors.New("give a folder, or an address such as s3://bucket/prefix?region=eu-west-1, with the keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
-	bucket, err := blob.OpenBucket(ctx, location)
+	// By default the SDK frames an upload as aws-chunked, with a checksum in a trailer, which only AWS is sure to take.
+	if query := address.Query(); cmp.Or(query.Get("endpoint"), os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")) != "" {
+		for _, setting := range []string{"request_checksum_calculation", "response_checksum_validation"} {
+			query.Set(setting, cmp.Or(query.Get(setting), "when_required"))
+		}
+		address.RawQuery = query.Encode()
+	}
+	bucket, err := blob.OpenBucket(ctx, address.String())
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +105,6 @@ func openFolder(folder string, create bool) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The library's lists pass over what they cannot read.
 	if _, err := os.ReadDir(filepath.Join(folder, root)); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
@@ -112,7 +118,7 @@ func (a *Archive) Write(ctx context.Context, deletion Deletion, fill func(add fu
 	deletion.APIVersion, deletion.Kind = Version, kind
 	var file *os.File
 	key := keyOf(deletion)
-	if deletion.NotArchived != nil { // a Namespace's, which can be large; a folder of others can have many files
+	if deletion.Resource == "namespaces" { // that can be large; a folder of others can have many files
 		a.removeAttempts(key)
 	}
 	writer, err := a.bucket.NewWriter(ctx, key, &blob.WriterOptions{
@@ -164,7 +170,7 @@ func indentation(content any, depth int) int {
 }
 
 // Read returns an entry's Deletion and, unless take is nil, hands over its objects: the one that was deleted, and then
-// the contents of a Namespace.
+// what went with it.
 func (a *Archive) Read(ctx context.Context, key string, take func(map[string]any)) (deletion Deletion, err error) {
 	reader, err := a.bucket.NewReader(ctx, key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {

@@ -2,9 +2,12 @@ package archive
 
 import (
 	"cmp"
+	"encoding/pem"
 	"errors"
 	"io"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -70,4 +73,25 @@ func TestOldEntriesGoUnlessLapseIsHaltedAndOtherFilesStay(t *testing.T) {
 		require.ErrorIs(t, err, ErrGone)
 		assert.FileExists(t, foreign)
 	})
+}
+
+func TestAnotherS3ServerGetsAPlainPut(t *testing.T) {
+	headers := make(chan http.Header, 1)
+	server := httptest.NewTLSServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) { headers <- request.Header }))
+	defer server.Close()
+	authority := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(authority, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
+	for name, value := range map[string]string{
+		"AWS_CA_BUNDLE": authority, "AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull, "AWS_PROFILE": "",
+	} {
+		t.Setenv(name, value)
+	}
+	for option, plain := range map[string]bool{"": true, "&request_checksum_calculation=when_supported": false} {
+		a, err := Open(t.Context(), "s3://bucket?region=us-east-1&use_path_style=true&endpoint="+server.URL+option, true)
+		require.NoError(t, err)
+		require.NoError(t, write(t, a, "one", nil))
+		header := <-headers
+		assert.Equal(t, plain, header.Get("Content-Encoding")+header.Get("X-Amz-Trailer")+header.Get("X-Amz-Checksum-Crc32") == "", header)
+	}
 }

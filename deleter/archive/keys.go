@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path"
@@ -87,13 +89,12 @@ func (a *Archive) days(ctx context.Context, wanted func(time.Time) bool) ([]stri
 }
 
 func (a *Archive) list(ctx context.Context, prefix, delimiter string) (keys []string, err error) {
-	size := 1000
 	if a.folder != "" {
-		size = 1 << 17 // each page walks the folder from its start, and is allocated whole
+		return a.walk(ctx, prefix, delimiter != "")
 	}
 	for token := blob.FirstPageToken; len(token) > 0; {
 		var page []*blob.ListObject
-		if page, token, err = a.bucket.ListPage(ctx, token, size, &blob.ListOptions{Prefix: prefix, Delimiter: delimiter}); err != nil {
+		if page, token, err = a.bucket.ListPage(ctx, token, 1000, &blob.ListOptions{Prefix: prefix, Delimiter: delimiter}); err != nil {
 			return nil, err
 		}
 		for _, object := range page {
@@ -101,6 +102,28 @@ func (a *Archive) list(ctx context.Context, prefix, delimiter string) (keys []st
 		}
 	}
 	return keys, nil
+}
+
+// walk is list for a folder. The library would walk it anew for each page, and pass over what it cannot read.
+func (a *Archive) walk(ctx context.Context, prefix string, shallow bool) (keys []string, err error) {
+	top := path.Dir(prefix)
+	if !fs.ValidPath(top) {
+		return nil, nil
+	}
+	err = fs.WalkDir(os.DirFS(a.folder), top, func(key string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil || key == top || !strings.HasPrefix(key, prefix):
+		case !entry.IsDir():
+			keys = append(keys, key)
+		case shallow:
+			keys = append(keys, key+"/")
+			return fs.SkipDir
+		}
+		return cmp.Or(err, ctx.Err())
+	})
+	return keys, err
 }
 
 // expire removes the entries of the days that ended before the time, and nothing that lapse did not write.
