@@ -4,6 +4,7 @@ package decide
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -57,7 +58,15 @@ func (d *Decider) Judge(records []*Record, now time.Time) Verdict {
 	if best.Next, best.WaitsOn = next, waitsOn; best.Reason != NotYetDue {
 		best.Recheck = recheck
 	}
-	return d.guard(best, now)
+	if best = d.guard(best, now); best.Reason == Forbidden && !best.Record.FromPolicies() && len(records) > 1 {
+		// A policy can have a right that the label has not.
+		others := d.Judge(slices.DeleteFunc(slices.Clone(records), func(record *Record) bool { return !record.FromPolicies() }), now)
+		if others.Reason != NotMatched && !others.Deadline.IsZero() {
+			others.Next, others.WaitsOn = best.Next, append(others.WaitsOn, best.WaitsOn...)
+			return others
+		}
+	}
+	return best
 }
 
 // JudgeEach yields the verdict that each rule would give if it were the only one.

@@ -66,6 +66,22 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	return found
 }
 
+// Notes names the settings that keep all that a rule could delete of a resource, or in a namespace. namespaces are
+// those that its policy names.
+func (g *Guards) Notes(rule *Rule, namespaces []string) (notes []string) {
+	for _, resource := range rule.Resources {
+		if g.Resources.Include(resource) {
+			notes = append(notes, fmt.Sprintf("it deletes no %s, as --protect-resources includes them: take them out of that flag, or of the policy", resource))
+		}
+	}
+	for _, namespace := range namespaces {
+		if g.ProtectsNamespace(namespace) {
+			notes = append(notes, fmt.Sprintf("it deletes nothing in %q, which is a system namespace, lapse's own, or one of --protect-namespaces", namespace))
+		}
+	}
+	return notes
+}
+
 // ProtectsNamespace reports whether the name alone protects a Namespace and all that is in it.
 func (g *Guards) ProtectsNamespace(name string) bool {
 	return name == metav1.NamespaceSystem || name == metav1.NamespacePublic || name == "kube-node-lease" ||

@@ -15,8 +15,10 @@ import (
 
 // The keys that lapse reads on an object.
 const (
-	TTLLabel              = "cleanup.kyverno.io/ttl"
-	ProtectLabel          = "lapse.dev/protect"
+	TTLLabel     = "cleanup.kyverno.io/ttl"
+	ProtectLabel = "lapse.dev/protect"
+	// RestoredLabel names the restore that has protected the object.
+	RestoredLabel         = "lapse.dev/restored"
 	RenewedAtAnnotation   = "lapse.dev/renewed-at"
 	PropagationAnnotation = "cleanup.kyverno.io/propagation-policy"
 )

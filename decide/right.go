@@ -10,7 +10,7 @@ import (
 // AggregationLabel marks the ClusterRoles whose rights lapse is given.
 const AggregationLabel = "lapse.dev/aggregate-to-controller"
 
-// GrantAdvice ends every message about a missing right.
+// GrantAdvice ends a message about a right that is missing in the whole cluster.
 const GrantAdvice = "with a ClusterRole labelled " + AggregationLabel + "=true"
 
 // Verbs is a set of the verbs that lapse uses on objects.
@@ -61,6 +61,9 @@ type Area struct {
 // Area returns the smallest that holds the key's object.
 func (k Key) Area() Area { return Area{k.Resource, k.Namespace()} }
 
+// Target returns the narrowest that a right on the key's object can be on.
+func (k Key) Target() Target { return Target{k.Area(), k.Name()} }
+
 // Areas yields those that hold the key's object: the whole cluster, and then its namespace.
 func (k Key) Areas() iter.Seq[Area] {
 	return func(yield func(Area) bool) {
@@ -81,11 +84,19 @@ func (a Area) String() string {
 	return fmt.Sprintf("%s in %q", a.Resource, a.Namespace)
 }
 
+// Target is what a right can be on: an area or, with a name, the objects of that name in it.
+type Target struct {
+	Area
+	Name string
+}
+
 // Right is leave to use verbs on a resource, in a namespace or, if that is empty, in the whole cluster.
 type Right struct {
 	Verbs     []string
 	Resource  *Resource
 	Namespace string
+	// Names, unless nil, are those of the only objects that it is needed for.
+	Names []string
 }
 
 // Rights is a list of rights that someone lacks.
@@ -97,10 +108,25 @@ func (rights Rights) String() string {
 	for _, right := range rights {
 		last := len(right.Verbs) - 1
 		text := fmt.Sprint(strings.TrimPrefix(strings.Join(right.Verbs[:last], ", ")+" or ", " or "), right.Verbs[last], " ", right.Resource)
+		if right.Names != nil {
+			text += fmt.Sprintf(" named %q", right.Names)
+		}
 		if right.Namespace != "" {
 			text += fmt.Sprintf(" in %q", right.Namespace)
 		}
 		texts = append(texts, text)
 	}
 	return strings.Join(texts, ", nor ")
+}
+
+// Advice completes the sentence "grant that", with the narrowest grant that would do.
+func (rights Rights) Advice() string {
+	advice := "with a Role there that is bound to lapse"
+	if slices.ContainsFunc(rights, func(right Right) bool { return right.Namespace == "" }) {
+		advice = GrantAdvice
+	}
+	if slices.ContainsFunc(rights, func(right Right) bool { return right.Names != nil }) {
+		advice += ", by resourceNames"
+	}
+	return advice
 }

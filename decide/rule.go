@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +24,10 @@ type Rule struct {
 	Evaluate  func(*Object) Outcome
 	Resources []*Resource
 	Namespace string
+	// Names has, for the resources of which the rule can match just a few names, those names.
+	Names map[*Resource][]string
+	// ListsByName holds the areas in which a scan must ask for each of those names, for want of the right to list all.
+	ListsByName map[Area]bool
 	// Selector holds for every object that the rule matches. Watches may filter by it.
 	Selector labels.Selector
 	// ReadsBody is set if metadata is not enough.
@@ -53,6 +59,33 @@ type Rule struct {
 	Limits             Limits
 }
 
+// maxNames bounds the names for which rights are reviewed one by one.
+const maxNames = 64
+
+// NameOnly records that the rule matches no other objects of the resource. It passes over none, many, and globs.
+func (r *Rule) NameOnly(resource *Resource, names []string) {
+	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) == 0 || len(names) > maxNames ||
+		slices.ContainsFunc(names, func(name string) bool { return name == "" || strings.ContainsAny(name, "*?/%") }) {
+		return
+	}
+	if r.Names == nil {
+		r.Names = map[*Resource][]string{}
+	}
+	r.Names[resource] = names
+}
+
+// VerbsByName returns those for which a right on each of the resource's Names will do.
+func (r *Rule) VerbsByName(resource *Resource) Verbs {
+	switch {
+	case r.Names[resource] == nil:
+		return 0
+	case r.ScansWithoutWatch:
+		return Get | List | Delete
+	default:
+		return Get | Delete
+	}
+}
+
 // Capabilities is how the rules of one format differ from those of another.
 type Capabilities struct {
 	// Verbs is what lapse must be allowed on each of the rule's resources. A rule that may not watch them scans.
@@ -63,6 +96,8 @@ type Capabilities struct {
 	HeedsExceptions bool
 	// ScansWithoutWatch is set if scanning takes the place of a watch, and does not come on top of one.
 	ScansWithoutWatch bool
+	// RightsMayFollow is set if its policy is admitted before lapse has the rights to run it.
+	RightsMayFollow bool
 	// OwnsPropagation is set if an object's annotation cannot change the propagation that its policy names.
 	OwnsPropagation bool
 	// SharesStatus is set if another controller may carry on from its policy's status, which has no place for counts.

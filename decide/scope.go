@@ -75,14 +75,23 @@ func (s Scope) AreasOf(rule *Rule) (areas []Area) {
 	return areas
 }
 
-// MissingRights returns what is needed and not granted in the rule's areas.
-func (s Scope) MissingRights(rule *Rule, needed Verbs, granted func(Area) Verbs) (missing Rights) {
+// MissingRights returns what is needed and not granted in the rule's areas. A right on each name that the rule can
+// match stands for the right on all.
+func (s Scope) MissingRights(rule *Rule, needed Verbs, granted func(Target) Verbs) (missing Rights) {
 	for _, where := range s.AreasOf(rule) {
-		if len(s.Namespaces) == 0 {
-			where.Namespace = "" // as for labels, Roles count only in the namespaces of the scope
+		lacking := needed &^ granted(Target{Area: where})
+		byName := lacking & rule.VerbsByName(where.Resource)
+		if general := lacking &^ byName; general != 0 {
+			missing = append(missing, Right{Verbs: general.Names(), Resource: where.Resource, Namespace: where.Namespace})
 		}
-		if lacking := needed &^ granted(where); lacking != 0 {
-			missing = append(missing, Right{Verbs: lacking.Names(), Resource: where.Resource, Namespace: where.Namespace})
+		var onSome Verbs
+		for _, name := range rule.Names[where.Resource] {
+			if byName != 0 {
+				onSome |= byName &^ granted(Target{where, name})
+			}
+		}
+		if onSome != 0 {
+			missing = append(missing, Right{Verbs: onSome.Names(), Resource: where.Resource, Namespace: where.Namespace, Names: rule.Names[where.Resource]})
 		}
 	}
 	return missing

@@ -45,6 +45,9 @@ func OnOwners(namespace string) Dependency { return local(namespace, "the owners
 // OnWorkloads is those of a namespace, which use claims and hand down TTLs.
 func OnWorkloads(namespace string) Dependency { return local(namespace, "the workloads") }
 
+// OnCensus is the reading of who owns what in a namespace or, if that is empty, in the whole cluster.
+func OnCensus(namespace string) Dependency { return local(namespace, "the census") }
+
 // OnPolicy is the status of the rule's policy, and how far its objects have been read.
 func OnPolicy(rule *Rule) Dependency { return local(rule.Namespace, "the policy "+rule.Name) }
 

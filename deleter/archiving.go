@@ -8,6 +8,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/deleter/archive"
@@ -31,19 +32,14 @@ func (a Archiving) keeps(resource *decide.Resource) bool {
 // archive stores the very version that the DELETE will pin.
 func (d *Deleter) archive(ctx context.Context, verdict decide.Verdict) error {
 	err := d.store(ctx, verdict)
-	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, decide.ErrCensusPending) {
 		return err
 	}
 	return fmt.Errorf("%w: %v", errUnarchived, err) //nolint:errorlint // the store's failures are not the API server's
 }
 
-func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
-	record, key, timeout := verdict.Record, verdict.Record.Key(), archiveTimeout
-	if key.Resource.IsNamespaces() {
-		timeout = archive.LongestWrite
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error) {
+	record, key := verdict.Record, verdict.Record.Key()
 	deletion := archive.Deletion{
 		Time: d.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(), UID: record.UID(),
 		Rule: verdict.Rule.Name, Reason: string(verdict.Reason), Deadline: verdict.Deadline.UTC(), Omitted: !d.config.Archiving.keeps(key.Resource),
@@ -53,6 +49,18 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	} else {
 		deletion.TTL = record.TTL()
 	}
+	var along decide.Dependents
+	if !deletion.Omitted && verdict.Propagation != metav1.DeletePropagationOrphan {
+		if along, err = d.config.Reader.Dependents(ctx, record, verdict.Deadline); err != nil {
+			return err
+		}
+	}
+	timeout := archiveTimeout
+	if key.Resource.IsNamespaces() || len(along.Keys) > 0 {
+		timeout = archive.LongestWrite
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	if deletion.Omitted {
 		return d.config.Archiving.Write(ctx, deletion, func(func(map[string]any) error) error { return nil })
 	}
@@ -60,19 +68,14 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	if err != nil {
 		return err
 	}
-	if key.Resource.IsNamespaces() {
-		if deletion.NotArchived, err = d.omissions(ctx, key.Name()); err != nil {
-			return err
-		}
+	if deletion.NotArchived, err = d.omissions(ctx, key, along); err != nil {
+		return err
 	}
 	return d.config.Archiving.Write(ctx, deletion, func(add func(map[string]any) error) error {
-		if err := add(body); err != nil || !key.Resource.IsNamespaces() {
+		if err := add(body); err != nil || !key.Resource.IsNamespaces() && len(along.Keys) == 0 {
 			return err
 		}
-		wanted := func(resource *decide.Resource) bool {
-			return d.config.Archiving.keeps(resource) && !resource.IsEvents()
-		}
-		if err := d.config.Reader.Contents(ctx, key.Name(), wanted, add); err != nil {
+		if err := d.addAlong(ctx, key, along.Keys, add); err != nil {
 			return err
 		}
 		// An earlier DELETE may have arrived late, and what it has left must not replace the whole entry.
@@ -81,12 +84,55 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) error {
 	})
 }
 
-// omissions returns what a Namespace's entry will lack.
-func (d *Deleter) omissions(ctx context.Context, namespace string) (*archive.Omissions, error) {
-	unlistable, secrets, err := d.config.Reader.Inventory(ctx, namespace, func(resource *decide.Resource) bool { return !d.config.Archiving.keeps(resource) })
-	omissions := &archive.Omissions{Secrets: secrets}
-	for _, resource := range slices.DeleteFunc(unlistable, (*decide.Resource).IsEvents) {
-		omissions.Resources = append(omissions.Resources, resource.String())
+// addAlong adds the dependents, and the contents of the object and of those among them that are Namespaces.
+func (d *Deleter) addAlong(ctx context.Context, key decide.Key, dependents []decide.Key, add func(map[string]any) error) error {
+	wanted := func(resource *decide.Resource) bool {
+		return d.config.Archiving.keeps(resource) && !resource.IsEvents()
 	}
-	return omissions, err
+	for _, each := range append([]decide.Key{key}, dependents...) {
+		if each != key && wanted(each.Resource) {
+			body, err := d.config.Reader.CurrentBody(ctx, each)
+			if body != nil {
+				err = add(body)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if each.Resource.IsNamespaces() {
+			if err := d.config.Reader.Contents(ctx, each.Name(), wanted, add); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// omissions returns what the entry will lack. That is nil for an object that owns nothing, and is of a kind that seldom does.
+func (d *Deleter) omissions(ctx context.Context, key decide.Key, along decide.Dependents) (*archive.Omissions, error) {
+	if !key.Resource.UsuallyOwns() && len(along.Keys) == 0 {
+		return nil, nil
+	}
+	omitted := func(resource *decide.Resource) bool { return !d.config.Archiving.keeps(resource) }
+	omissions, unlisted := &archive.Omissions{}, along.Unlisted
+	if key.Resource.IsNamespaces() {
+		unlisted = nil // few installs may list all that is cluster-scoped, and few Namespaces own any
+	}
+	for _, each := range append([]decide.Key{key}, along.Keys...) {
+		if omitted(each.Resource) {
+			omissions.Secrets = append(omissions.Secrets, each.Name())
+		} else if each.Resource.IsNamespaces() {
+			unlistable, secrets, err := d.config.Reader.Inventory(ctx, each.Name(), omitted)
+			if err != nil {
+				return nil, err
+			}
+			unlisted, omissions.Secrets = slices.Concat(unlisted, unlistable), append(omissions.Secrets, secrets...)
+		}
+	}
+	for _, resource := range unlisted {
+		if !resource.IsEvents() && !slices.Contains(omissions.Resources, resource.String()) {
+			omissions.Resources = append(omissions.Resources, resource.String())
+		}
+	}
+	return omissions, nil
 }

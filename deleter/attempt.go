@@ -2,6 +2,7 @@ package deleter
 
 import (
 	"context"
+	"errors"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -54,6 +55,8 @@ func (d *Deleter) delete(t task, verdict decide.Verdict, which version) (wait de
 			return d.deleted(verdict), sent
 		case isGone(err):
 			return d.alreadyGone(verdict), sent
+		case errors.Is(err, decide.ErrCensusPending):
+			return decide.Wait{On: []decide.Dependency{decide.OnCensus(t.key.Namespace())}}, sent
 		case conflict && verdict.Record.FromPolicies() && t.holdsWorker():
 			d.ledger.update(verdict.Record, func(history *history) { history.contended = true })
 			return d.atOnce(), sent

@@ -34,6 +34,10 @@ type Reader interface {
 	Recheck(context.Context, decide.Verdict)
 	// Body reads the whole object, or answers with a Conflict if it is no longer that version.
 	Body(context.Context, *decide.Record) (map[string]any, error)
+	// Dependents returns what the garbage collector would delete after the object, or decide.ErrCensusPending.
+	Dependents(ctx context.Context, record *decide.Record, due time.Time) (decide.Dependents, error)
+	// CurrentBody reads a whole object. It is nil if that is gone.
+	CurrentBody(context.Context, decide.Key) (map[string]any, error)
 	// Contents hands over the objects in a namespace, of the wanted resources that lapse may list.
 	Contents(ctx context.Context, namespace string, wanted func(*decide.Resource) bool, take func(map[string]any) error) error
 	// Inventory returns the namespaced resources that lapse may not list in a namespace, and the names of the objects

@@ -223,3 +223,17 @@ func TestNothingGoesUnarchivedAndANamespaceHoldsNoWorkerForThat(t *testing.T) {
 		assert.Equal(r.t, []int{2, 1}, []int{r.deletes(), r.audited("ArchiveFailed")})
 	})
 }
+
+func TestAnObjectWhoseDependentsAreBeingReadWaitsWithoutAWorker(t *testing.T) {
+	store, err := archive.Open(t.Context(), t.TempDir(), true)
+	require.NoError(t, err)
+	withRig(t, func(config *Config) { config.Archiving.Archive = store }, func(r *rig) {
+		r.see(subject, due)
+		r.censusErr = decide.ErrCensusPending
+		assert.Equal(r.t, decide.Wait{On: []decide.Dependency{decide.OnCensus("ci")}}, r.step(subject))
+		assert.Zero(r.t, r.deletes()+r.audited("failed"))
+		r.censusErr = nil
+		r.step(subject)
+		assert.Equal(r.t, 1, r.deletes())
+	})
+}

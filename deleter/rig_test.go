@@ -42,6 +42,7 @@ type rig struct {
 	// onRead runs in each read of an object's surroundings.
 	onRead    func()
 	fetching  time.Duration // how long Refetch takes
+	censusErr error
 	admission decide.Wait
 	deposed   bool
 	calls     []string
@@ -137,6 +138,12 @@ func (r *rig) Contents(_ context.Context, _ string, _ func(*decide.Resource) boo
 	time.Sleep(time.Minute)
 	return take(map[string]any{"kind": "Inside"})
 }
+
+func (r *rig) Dependents(context.Context, *decide.Record, time.Time) (decide.Dependents, error) {
+	return decide.Dependents{}, r.censusErr
+}
+
+func (*rig) CurrentBody(context.Context, decide.Key) (map[string]any, error) { return nil, nil }
 
 func (*rig) Inventory(context.Context, string, func(*decide.Resource) bool) ([]*decide.Resource, []string, error) {
 	return nil, []string{"token"}, nil

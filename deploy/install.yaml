@@ -505,42 +505,42 @@ spec:
       expression: >-
         has(object.metadata.namespace) && variables.home != 'default' &&
         !(namespaceObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
-        (authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed() ||
+        (authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').name(variables.home).check('delete').allowed() ||
         authorizer.serviceAccount('lapse', 'lapse').group('project.openshift.io').resource('projects').check('delete').allowed())
     # A role can also be bound by hand, so the likely resources are asked about. An expression can afford two checks.
     - name: deletesItOrItsOwner
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).namespace(variables.home).check('delete').allowed() ||
         size(variables.owners) > 0 && [string(variables.owners[0].kind).lowerAscii()].exists(kind,
         authorizer.serviceAccount('lapse', 'lapse').group(variables.owners[0].apiVersion.find('^.*/').replace('/', ''))
-        .resource(kind.matches('(s|x|ch|sh)$') ? kind + 'es' : kind.matches('[^aeiou]y$') ? kind.substring(0, size(kind) - 1) + 'ies' : kind + 's').check('delete').allowed())
+        .resource(kind.matches('(s|x|ch|sh)$') ? kind + 'es' : kind.matches('[^aeiou]y$') ? kind.substring(0, size(kind) - 1) + 'ies' : kind + 's').namespace(variables.home).name(variables.owners[0].name).check('delete').allowed())
     - name: deletes0
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('pods').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('namespaces').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('pods').namespace(variables.home).check('delete').allowed()
     - name: deletes1
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('jobs').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('cronjobs').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('jobs').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('batch').resource('cronjobs').namespace(variables.home).check('delete').allowed()
     - name: deletes2
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('deployments').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('statefulsets').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('deployments').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('apps').resource('statefulsets').namespace(variables.home).check('delete').allowed()
     - name: deletes3
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('configmaps').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('secrets').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('configmaps').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('secrets').namespace(variables.home).check('delete').allowed()
     - name: deletes4
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('persistentvolumeclaims').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('services').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('persistentvolumeclaims').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('services').namespace(variables.home).check('delete').allowed()
     - name: deletes5
       expression: >-
-        authorizer.serviceAccount('lapse', 'lapse').group('').resource('serviceaccounts').check('delete').allowed() ||
-        authorizer.serviceAccount('lapse', 'lapse').group('snapshot.storage.k8s.io').resource('volumesnapshots').check('delete').allowed()
+        authorizer.serviceAccount('lapse', 'lapse').group('').resource('serviceaccounts').namespace(variables.home).check('delete').allowed() ||
+        authorizer.serviceAccount('lapse', 'lapse').group('snapshot.storage.k8s.io').resource('volumesnapshots').namespace(variables.home).check('delete').allowed()
     # A chain of owners can end in any resource, so any right to delete counts.
     - name: deletesSomething
-      expression: "dyn(params).?rules.orValue([]).exists(rule, !has(rule.resourceNames) && rule.verbs.exists(verb, verb in ['delete', '*'])) || variables.deletesItOrItsOwner || variables.deletes0 || variables.deletes1 || variables.deletes2 || variables.deletes3 || variables.deletes4 || variables.deletes5"
+      expression: "dyn(params).?rules.orValue([]).exists(rule, rule.verbs.exists(verb, verb in ['delete', '*'])) || variables.deletesItOrItsOwner || variables.deletes0 || variables.deletes1 || variables.deletes2 || variables.deletes3 || variables.deletes4 || variables.deletes5"
   validations:
     - expression: >-
         !variables.isProtected || variables.resource == 'namespaces' || variables.isOutOfReach ||

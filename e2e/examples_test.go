@@ -55,7 +55,10 @@ func examples() map[string]func(*scene) (going, staying []object) {
 				return s.setStatus(s.apply(manifest("v1", "Pod", name, "spec: {"+containers+"}", ownedBy(s.secret("owner")))),
 					fmt.Sprintf(`phase: Failed, reason: %s, conditions: [{type: Ready, status: "False", lastTransitionTime: %q}]`, reason, ago(age)))
 			}
-			return []object{pod("evicted", "Evicted", time.Hour)}, []object{pod("just-evicted", "Evicted", 0), pod("crashed", "Error", day)}
+			disrupted := func(name, phase string) object {
+				return s.setStatus(s.pod(name), fmt.Sprintf(`phase: %s, conditions: [{type: Ready, status: "False", lastTransitionTime: %q}, {type: DisruptionTarget, status: "True", lastTransitionTime: %[2]q}]`, phase, ago(time.Hour)))
+			}
+			return []object{pod("evicted", "Evicted", time.Hour), disrupted("drained", "Failed")}, []object{pod("just-evicted", "Evicted", 0), pod("crashed", "Error", day), disrupted("draining", "Running")}
 		},
 		"kube-janitor.yaml": func(s *scene) (going, staying []object) {
 			going = []object{annotated(s, "janitor/ttl", "5h")}

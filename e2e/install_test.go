@@ -95,7 +95,7 @@ func TestTheManifestGrantsNoDeleteAndAggregatesOurRolesAndKyvernos(t *testing.T)
 	s.requireDeleted(s.configMap("due", expired), s.secret("due", expired), s.apply(manifest("v1", "Pod", "due", "spec: {"+containers+"}", expired)))
 }
 
-// printedRole applies the ClusterRole at the end of a refusal.
+// printedRole applies the manifest at the end of a refusal, and returns its role.
 func (s *scene) printedRole(refusal error) object {
 	s.Helper()
 	start := strings.Index(refusal.Error(), "apiVersion:")
@@ -113,7 +113,8 @@ func TestTheWebhookRefusesWhatLapseCannotRunAndPrintsTheCure(t *testing.T) {
 	require.ErrorContains(t, refusal, "lapse cannot get, list, watch or delete leases.coordination.k8s.io")
 
 	role := s.printedRole(refusal)
-	s.awaitInstalledRight("delete", "leases.coordination.k8s.io")
+	require.Equal(t, "Role", role.GetKind())
+	s.until("the Role is in force", func() bool { return s.tryPolicy(cluster.Client, "ExpiryPolicy", leases, atOnce) == nil })
 	policy := s.policy("leases", leases, atOnce)
 	s.requireDeleted(s.apply(manifest("coordination.k8s.io/v1", "Lease", "due", "")))
 

@@ -70,7 +70,7 @@ func TestTheWebhookChecksKyvernosFormats(t *testing.T) {
 		"reaches only its own namespace":       {"CleanupPolicy", everyMinute, "match: {any: [{resources: {kinds: [ConfigMap], namespaces: [other]}}]}"},
 		"does not support apiCall.service":     {"CleanupPolicy", everyMinute, cleanupDoomed, "context: [{name: x, apiCall: {service: {url: 'https://example.com'}}}]"},
 		"uses http, which lapse does not":      {"DeletingPolicy", everyMinute, deleteDoomed, condition("http.Get('https://example.com').ok == true")},
-		"lapse cannot list or delete services": {"NamespacedDeletingPolicy", everyMinute, strings.Replace(deleteDoomed, "configmaps", "services", 1)},
+		"lapse cannot list or delete services": {"CleanupPolicy", everyMinute, strings.Replace(cleanupDoomed, "ConfigMap", "Service", 1)},
 	} {
 		require.ErrorContains(t, s.tryPolicy(cluster.Client, fields[0], fields[1:]...), refusal)
 	}
@@ -115,10 +115,23 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	shell := s.newShell("CHART="+chart, "VERSION=1.0.0").must
 	shell(`kubectl delete --ignore-not-found -f ../deploy/crds/kyverno; helm install kyverno "$CHART" -n kyverno --create-namespace`)
 	t.Cleanup(func() {
-		shell("kubectl delete --ignore-not-found namespace/kyverno clusterrole/kyverno:cleanup-controller:additional validatingwebhookconfiguration/kyverno-cleanup-validating-webhook-cfg")
+		shell("kubectl delete --ignore-not-found namespace/kyverno clusterrole/kyverno:cleanup-controller:additional clusterrole/kyverno:cleanup-controller:core validatingwebhookconfiguration/kyverno-cleanup-validating-webhook-cfg")
 	})
 	goes, filtered := s.configMap("goes", doomed), s.configMap("filtered", doomed)
-	policies := []object{s.missedItsTick(s.cleanupPolicy("old", nightly(), cleanupDoomed)), s.missedItsTick(s.deletingPolicy("new", nightly(), deleteDoomed))}
+	// The role :core allows the first lookup, and a binding of the user's own the second.
+	s.apply(manifest("v1", "LimitRange", "looked-up", ""))
+	lookups := fmt.Sprintf(`context: [{name: map, apiCall: {urlPath: /api/v1/namespaces/%s/configmaps/filtered, jmesPath: kind}},
+		{name: range, apiCall: {urlPath: /api/v1/namespaces/%[1]s/limitranges/looked-up, jmesPath: kind}}]`, s.namespace)
+	shell("kubectl create clusterrole own --verb=get --resource=limitranges; kubectl create clusterrolebinding own --clusterrole=own --serviceaccount=kyverno:kyverno-cleanup-controller")
+	t.Cleanup(func() { shell("kubectl delete clusterrole,clusterrolebinding own") })
+	looked := s.configMap("looked", "labels: {class: looked}")
+	policies := []object{s.missedItsTick(s.cleanupPolicy("looking", nightly(), strings.Replace(cleanupDoomed, "doomed", "looked", 1), lookups,
+		all(`{key: "{{ map }}{{ range }}", operator: Equals, value: ConfigMapLimitRange}`))), s.missedItsTick(s.cleanupPolicy("old", nightly(), cleanupDoomed)), s.missedItsTick(s.deletingPolicy("new", nightly(), deleteDoomed))}
+	s.startInstalled("--dry-run")
+	assert.Contains(t, s.awaitLog("lapse would lose their rights").String(), "kyverno:cleanup-controller:core")
+	assert.Contains(t, s.awaitLog("and not to lapse").String(), `["ClusterRoleBinding own"]`)
+	require.NoError(t, s.lapse.Stop())
+	shell("kubectl delete validatingwebhookconfiguration lapse") // nothing answers for it until lapse starts again
 	// Kyverno's controller registers this itself, so Helm does not remove it.
 	s.apply(manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "kyverno-cleanup-validating-webhook-cfg", `webhooks: [{
 		name: cleanup.kyverno.svc, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Fail, clientConfig: {service: {namespace: kyverno, name: gone}},
@@ -131,7 +144,7 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	page, err := os.ReadFile("../docs/kyverno.md")
 	require.NoError(t, err)
 	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(page), -1)
-	require.Len(t, blocks, 2, "one to stop the cleanup controller, and one to uninstall the rest")
+	require.Len(t, blocks, 3, "one for the bindings, one to stop the cleanup controller, and one to uninstall the rest")
 	for _, block := range blocks {
 		shell(block[1])
 	}
@@ -139,7 +152,7 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	s.installManifest()
 	s.awaitInstalledRight("delete", "configmaps")
 	s.startInstalled()
-	s.requireDeleted(goes)
+	s.requireDeleted(goes, looked)
 	assert.Contains(t, s.requireKept(filtered, "ProtectedResource").Detail, "[ConfigMap/?*,*,filtered]")
 	for _, policy := range policies {
 		s.awaitCatchUp(policy)

@@ -110,6 +110,11 @@ func TestAMistakeIsRefusedWithItsFileAndLine(t *testing.T) {
 		{"ttl: 1d", "ttl: 0", `22: error: .*put it in quotes`},
 		{"status:", "spec:\n  template:\n    metadata:\n      labels: {cleanup.kyverno.io/ttl: x}\nstatus:", `26: error: .*malformed`},
 		{"  labels:", "  annotations:", `22: warning: .*make it a label`},
+		{"    resources: [jobs]", "    - resources: [jobs]", `6: error: .*match has a list where a mapping of keys to values belongs\n`},
+		{"[baseline]", "baseline", `8: error: .*exclude.names has text where a list belongs\n`},
+		{"after: 2h", "after: 2", `14: error: .*expire.after has a number where text, in quotes, belongs\n`},
+		{"  name: old-jobs", "  name: old-jobs\n  creationTimestamp: '2030-01-02 03:04:05'", `5: error: .*write it with T and a zone, as in 2030-01-02T03:04:05Z\n`},
+		{"[jobs]", "[persistentvolumes]", `5: warning: .*--protect-resources`},
 		{"[jobs]", "[jbos]", `7: warning: .*"jbos"`},
 	} {
 		text := strings.Replace(savedPolicy+"---\n"+savedJob, mistake[0], mistake[1], 1)
@@ -146,7 +151,7 @@ func TestValidateReadsAFolderWholeAndReportsEachFile(t *testing.T) {
 	user.write("deep/A.YML", strings.Replace(savedJob, "1d", "1y", 1))
 	user.write("z.yaml", strings.Replace(savedJob, "1d", `"30"`, 1))
 	output := user.refused("cd; lapse validate -f .")
-	assert.Regexp(t, `^deep/A.YML:7: error: .*\npatch.yaml:1: warning: .*\nz.yaml:7: error: .*\nlapse: the files have 2 errors and 1 warning\n$`, output)
+	assert.Regexp(t, `^deep/A.YML:7: error: .*\nz.yaml:7: error: .*\nPassed over 2 files.*\nlapse: the files have 2 errors and 0 warnings\n$`, output)
 }
 
 func TestAPolicyCanBeTriedOnObjectsInAFile(t *testing.T) {

@@ -45,7 +45,9 @@ type Config struct {
 	// Home is lapse's own namespace, which has the emergency stop. It may be empty.
 	Home string
 	// Standalone lets the process run beside an install that it is no part of.
-	Standalone        bool
+	Standalone bool
+	// Shadows has the rights reported that a switch from Kyverno would lose.
+	Shadows           bool
 	DiscoveryInterval time.Duration
 	// MaxClockSkew is how far the local clock may be ahead of the API server's. It is at least a second.
 	MaxClockSkew time.Duration

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
 )
 
 // Facts implements decide.Lookup.
@@ -16,13 +17,7 @@ func (c *Cluster) Facts(record *decide.Record, propagation metav1.DeletionPropag
 	key, known := record.Key(), c.snapshots.Coverage()
 	facts := decide.Facts{Halt: halted, NamespaceOutOfSight: known.LacksNamespace(key.Namespace()), NamespacesStale: known.NamespaceStale(key.Namespace())}
 	if grant := known.Grant(key.Area()); grant != nil {
-		needed := decide.VerbsToExpire
-		if record.FromPolicies() {
-			needed &^= decide.Watch // a rule that lacks it scans
-		}
-		if facts.Synced = grant.Synced.Load() && !known.Outdated.Load(); !grant.Verbs.Has(needed) {
-			facts.MissingRight = grant.Missing
-		}
+		facts.Synced, facts.MissingRight = grant.Synced.Load() && !known.Outdated.Load(), missingRight(known.Permissions, record)
 	}
 	if key.Resource.Namespaced {
 		facts.Namespace = known.Namespace(key.Namespace())
@@ -32,6 +27,16 @@ func (c *Cluster) Facts(record *decide.Record, propagation metav1.DeletionPropag
 		facts.Related = slices.Insert(facts.Related, 0, uncovered) // its end is announced, so nothing is read again for it
 	}
 	return facts
+}
+
+func missingRight(known *access.Permissions, record *decide.Record) string {
+	key := record.Key()
+	if !record.FromPolicies() {
+		return known.LabelGrant(key.Area()).Missing
+	} else if known.VerbsOn(key.Target()).Has(decide.List | decide.Delete) { // a rule that may not watch scans
+		return ""
+	}
+	return known.Grant(key.Area()).Missing
 }
 
 // Inherited implements decide.Lookup.

@@ -3,10 +3,12 @@ package informers
 import (
 	"context"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/informers/internal/access"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 )
 
@@ -28,7 +30,7 @@ func (c *Cluster) Refetch(ctx context.Context, known *decide.Record) ([]*decide.
 }
 
 func (c *Cluster) fetch(ctx context.Context, key decide.Key, body bool) (source.Item, error) {
-	return c.sources.Of(key.Area(), body).Fetch(ctx, key.Name(), c.snapshots.Load().Verbs(key.Area()))
+	return c.sources.Of(key.Area(), body).Fetch(ctx, key.Name(), c.snapshots.Load().VerbsOn(key.Target()))
 }
 
 // RefreshSurroundings brings up to date all that Facts and Inherited know by no watch. It comes before each DELETE.
@@ -69,17 +71,20 @@ func (c *Cluster) Resources(ctx context.Context) ([]*decide.Resource, error) {
 
 // Missing asks the API server for the rights that lapse lacks to run the rule.
 func (c *Cluster) Missing(ctx context.Context, rule *decide.Rule) (missing decide.Rights, err error) {
-	missing = c.config.Scope.MissingRights(rule, rule.Verbs, func(where decide.Area) (granted decide.Verbs) {
+	missing = c.config.Scope.MissingRights(rule, rule.Verbs, func(where decide.Target) (granted decide.Verbs) {
 		if err == nil {
 			var unsure decide.Verbs
 			if granted, unsure, err = c.access.Review(ctx, where, rule.Verbs); unsure != 0 {
-				err = fmt.Errorf("the authorizer cannot say whether lapse may %s %s", unsure, where)
+				err = fmt.Errorf("the authorizer cannot say whether lapse may %s %s", unsure, where.Area)
 			}
 		}
 		return granted
 	})
 	return missing, err
 }
+
+// Username returns that of lapse's credentials, or "" if they may not ask.
+func (c *Cluster) Username(ctx context.Context) (string, error) { return c.access.Username(ctx) }
 
 // Body reads the whole object. It answers with a Conflict unless that is still the record's version.
 func (c *Cluster) Body(ctx context.Context, record *decide.Record) (map[string]any, error) {
@@ -89,6 +94,20 @@ func (c *Cluster) Body(ctx context.Context, record *decide.Record) (map[string]a
 		err = apierrors.NewConflict(key.Resource.GroupResource(), key.Name(), fmt.Errorf("it has changed since version %s", record.Version()))
 	}
 	return read.Body, err
+}
+
+// Dependents returns what the garbage collector would delete after the object, or decide.ErrCensusPending.
+func (c *Cluster) Dependents(ctx context.Context, record *decide.Record, due time.Time) (decide.Dependents, error) {
+	return c.relations.Dependents(ctx, record, due)
+}
+
+// CurrentBody reads a whole object. It is nil if that is gone.
+func (c *Cluster) CurrentBody(ctx context.Context, key decide.Key) (map[string]any, error) {
+	read, err := c.fetch(ctx, key, true)
+	if err != nil && !access.Gone(err, key.Name()) {
+		return nil, fmt.Errorf("cannot get %s: %v", key, err) //nolint:errorlint // as in Contents
+	}
+	return read.Body, nil
 }
 
 // Contents hands over each object in a namespace, of the wanted resources that lapse may list. It stops at the first error.

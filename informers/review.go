@@ -50,7 +50,9 @@ func (r *run) keepReviewing(ctx context.Context) error {
 		} else if found.Grants != nil {
 			r.apply(ctx, found, idle, err == nil)
 		}
-		r.noteReview(err)
+		if r.noteReview(err); err == nil && r.config.Shadows {
+			r.kyverno.Report(ctx, r.snapshots.Coverage())
+		}
 		pause := r.config.DiscoveryInterval
 		if err != nil || found.Unsure || r.snapshots.Coverage().Undiscovered {
 			pause = min(pause, backoff.Step())
@@ -70,7 +72,10 @@ func (r *run) review(ctx context.Context, previous *snapshot.Snapshot, served *a
 			refused[w.Area] = true
 		}
 	}
-	found, err := r.access.Look(ctx, previous.Permissions, served, r.config.Scope.Namespaces, refused)
+	r.mu.Lock() // a policy that has asked for this review has then said what it needs
+	needs := r.rules.Needs()
+	r.mu.Unlock()
+	found, err := r.access.Look(ctx, previous.Permissions, served, access.Question{Namespaces: r.config.Scope.Namespaces, ForPolicies: needs, Refused: refused})
 	if err != nil || previous.Grants != nil {
 		return found, err
 	}

@@ -80,6 +80,7 @@ func (r *rig) restart() *rig {
 func (*rig) Changed(decide.Key)             {}
 func (*rig) Sweep()                         {}
 func (*rig) ClockCorrected()                {}
+func (*rig) Needs() []decide.Target         { return nil }
 func (*rig) Outdated() <-chan struct{}      { return nil }
 func (*rig) Term() (int64, context.Context) { return 0, context.Background() }
 

@@ -42,6 +42,8 @@ type Listener interface {
 type Rules interface {
 	// Update must give the same Rule for a policy that has not changed. Calls come one at a time.
 	Update(View) []*decide.Rule
+	// Needs returns where the policies of the last Update need a right that the whole cluster does not grant.
+	Needs() []decide.Target
 	// Outdated asks for another call of Update.
 	Outdated() <-chan struct{}
 	// Term returns a number for View.Term, and a context whose end has every policy listed again.
@@ -54,8 +56,8 @@ type View struct {
 	Policies, Exceptions []*decide.Document
 	// Resources are those that can be listed, watched and deleted, by someone.
 	Resources []*decide.Resource
-	// Granted returns what lapse may do in an area.
-	Granted func(decide.Area) decide.Verbs
+	// Granted returns what lapse may do. It knows of Roles and of rights by name once Rules.Needs has had them reviewed.
+	Granted func(decide.Target) decide.Verbs
 
 	// The rest is missing from the View of a Survey.
 
@@ -73,7 +75,7 @@ type View struct {
 
 func (c *Cluster) view(reading *policies.Reading) View {
 	current := c.snapshots.Load()
-	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Granted: current.Verbs}
+	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Granted: current.VerbsOn}
 }
 
 // run is the state of the loops.
@@ -83,6 +85,7 @@ type run struct {
 	rules        Rules
 	watches      *watches.Builder
 	health       *health.Reporter
+	kyverno      *health.Switch
 	goroutines   sync.WaitGroup
 	reviewsBegun atomic.Int64
 
@@ -97,7 +100,8 @@ func (c *Cluster) Run(ctx context.Context, listener Listener, rules Rules) error
 	config.Objects, config.Term = listener, rules.Term
 	r := &run{
 		Cluster: c, listener: listener, rules: rules, watches: watches.New(config),
-		health: health.New(health.Config{Scope: c.config.Scope, Guards: c.config.Guards, Metrics: c.config.Metrics, Log: c.config.Log}),
+		health:  health.New(health.Config{Scope: c.config.Scope, Guards: c.config.Guards, Metrics: c.config.Metrics, Log: c.config.Log}),
+		kyverno: health.NewSwitch(c.sources, c.access.Username, c.config.Log),
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer c.matches.Wait()

@@ -74,6 +74,9 @@ func newSurvey(config SurveyConfig) (s *Survey, err error) {
 	return s, nil
 }
 
+// IsBuiltIn reports whether the API group is one of Kubernetes' own.
+func IsBuiltIn(group string) bool { return access.IsBuiltIn(group) }
+
 // Discover returns the resources that a cluster can expire.
 func Discover(ctx context.Context, config *rest.Config) ([]*decide.Resource, error) {
 	s, err := newSurvey(SurveyConfig{REST: config})

@@ -35,6 +35,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		}
 		if !slices.Contains(rule.Resources, resource) {
 			rule.Resources = append(rule.Resources, resource)
+			rule.NameOnly(resource, p.match.names)
 		}
 	}
 	for _, excluded := range p.exclude {

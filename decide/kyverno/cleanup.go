@@ -85,6 +85,8 @@ func (p *cleanup) resolve(b *binding, served []*decide.Resource) error {
 	return nil
 }
 
+func (p *cleanup) names(resource *decide.Resource) []string { return p.match.names(resource) }
+
 func (p *cleanup) evaluate(l *look) (decide.Outcome, error) {
 	if !p.match.holds(l) || p.exclude.holds(l) {
 		return decide.Outcome{Reason: decide.NotMatched}, nil

@@ -57,6 +57,8 @@ func (c *common) compileConditions(list string, specs []conditionSpec, context [
 		var reads jmes.Reads
 		reads.Add(compiled.key.Reads, compiled.operand.Reads)
 		c.noteParts(reads)
+		c.noteAbsent(compiled.name, reads, context)
+		c.noteBarePath(compiled.name, spec.Key)
 		needs := needsOf(reads, context)
 		c.readsBody, c.readsClock, c.looksUp = c.readsBody || needs.body, c.readsClock || needs.clock, c.looksUp || needs.lookups
 		c.hasConditions, conditions = true, append(conditions, compiled)

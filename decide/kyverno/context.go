@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/kube-lapse/lapse/decide/kyverno/internal/jmes"
@@ -109,8 +108,7 @@ func (s contextSpec) check(earlier []*contextEntry) error {
 		return errors.New("apiCall needs a urlPath")
 	case s.Name == "" || strings.Contains(s.Name, "."):
 		return errors.New("give it a name, with no dot")
-	case slices.Contains([]string{targetVariable, requestVariable, imagesVariable}, s.Name),
-		slices.ContainsFunc(earlier, func(e *contextEntry) bool { return e.name == s.Name }):
+	case isTaken(s.Name, earlier):
 		return errors.New("that name is taken: choose another")
 	default:
 		return nil
@@ -154,6 +152,7 @@ func (c *common) compileContextEntry(spec contextSpec, earlier []*contextEntry) 
 		reads.Add(e.filter.Inner, jmes.Reads{Clock: e.filter.Reads.Clock})
 	}
 	c.noteParts(reads)
+	c.noteAbsent(fmt.Sprintf("the context entry %.100q", e.name), reads, earlier)
 	if e.needs = needsOf(reads, earlier); e.urlPath != nil {
 		e.needs.lookups, e.needs.objectText = true, false
 	}

@@ -118,16 +118,30 @@ func (p *deleting) resolve(b *binding, served []*decide.Resource) error {
 
 func firstFew(names []string) []string { return names[:min(len(names), 8)] }
 
+func (p *deleting) names(resource *decide.Resource) (names []string) {
+	for _, rule := range p.rules {
+		if !coversResource(rule, resource) {
+			continue
+		} else if len(rule.ResourceNames) == 0 {
+			return nil
+		}
+		names = append(names, rule.ResourceNames...)
+	}
+	return names
+}
+
 // covers ignores operations, without which an exclusion does nothing in Kyverno, and versions.
 func covers(rule resourceRule, object *decide.Object) bool {
+	return coversResource(rule, object.Resource) && (len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, object.Meta.Name))
+}
+
+func coversResource(rule resourceRule, resource *decide.Resource) bool {
 	has := func(list []string, name string) bool {
 		return slices.Contains(list, name) || slices.Contains(list, "*")
 	}
-	resource := object.Resource
 	return has(rule.APIGroups, resource.Group) &&
 		(has(rule.Resources, resource.Resource) || slices.Contains(rule.Resources, "*/*") || slices.Contains(rule.Resources, resource.Resource+"/*")) &&
-		(rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || resource.Namespaced == (*rule.Scope == admissionv1.NamespacedScope)) &&
-		(len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, object.Meta.Name))
+		(rule.Scope == nil || *rule.Scope == admissionv1.AllScopes || resource.Namespaced == (*rule.Scope == admissionv1.NamespacedScope))
 }
 
 func (p *deleting) matches(l *look) bool {

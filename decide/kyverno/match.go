@@ -169,6 +169,26 @@ func (b block) namespaces() (names []string) {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
+// names is format.names.
+func (b block) names(resource *decide.Resource) (names []string) {
+	for _, e := range b.entries {
+		own := e.Names
+		if e.Name != "" {
+			own = []string{e.Name}
+		}
+		switch {
+		case len(e.kinds) > 0 && !slices.ContainsFunc(e.kinds, func(k kindSelector) bool { return e.picks(k, resource) }):
+		case len(own) > 0 && b.all:
+			return own
+		case len(own) > 0:
+			names = append(names, own...)
+		case !b.all:
+			return nil
+		}
+	}
+	return names
+}
+
 // selector is a label selector with globs in matchLabels.
 type selector struct {
 	exact labels.Selector

@@ -48,6 +48,8 @@ type Policy struct {
 type format interface {
 	// resolve adds to the binding what the policy names.
 	resolve(b *binding, served []*decide.Resource) error
+	// names returns the only ones, globs among them, that it can match of a resource, or nil for any.
+	names(*decide.Resource) []string
 	evaluate(*look) (decide.Outcome, error)
 }
 
@@ -125,16 +127,17 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	if len(b.resources) == 0 {
 		return nil, emptyError{b}
 	}
-	_, heedsExceptions := p.format.(*deleting)
+	_, isDeleting := p.format.(*deleting)
 	rule := &decide.Rule{
 		Capabilities: decide.Capabilities{
-			Verbs: decide.List | decide.Delete, Filters: decide.AllFilters, HeedsExceptions: heedsExceptions,
+			Verbs: decide.List | decide.Delete, Filters: decide.AllFilters, HeedsExceptions: isDeleting, RightsMayFollow: isDeleting,
 			ScansWithoutWatch: true, OwnsPropagation: true, SharesStatus: true,
 		},
 		NamespaceParts: p.namespaceParts, Evaluate: p.outcome, Resources: b.resources, Namespace: p.namespace, Selector: p.selector, ReadsBody: p.readsBody,
 		Parts: p.parts, Schedule: p.schedule, Propagation: p.propagation, Notes: slices.Concat(p.notes, b.skipped), Versions: map[*decide.Resource]string{},
 	}
 	for resource, version := range b.versions {
+		rule.NameOnly(resource, p.names(resource))
 		if p.readsBody && version != resource.Version { // metadata is the same in every version
 			rule.Versions[resource] = version
 		}

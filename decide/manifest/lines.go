@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,6 +43,15 @@ func child(node *yaml.Node, step string) (key, value *yaml.Node) {
 	return nil, nil
 }
 
+// Holds reports whether a key or a value that begins on the line has a match.
+func (o *Object) Holds(line int, pattern *regexp.Regexp) bool {
+	return holds(o.node, line-o.offset, pattern)
+}
+
+func holds(node *yaml.Node, line int, pattern *regexp.Regexp) bool {
+	return node.Line == line && pattern.MatchString(node.Value) || slices.ContainsFunc(node.Content, func(each *yaml.Node) bool { return holds(each, line, pattern) })
+}
+
 var (
 	fieldPath  = regexp.MustCompile(`[A-Za-z][\w-]*(\[\d+\]|\.[A-Za-z][\w-]*)*`)
 	quotedText = regexp.MustCompile(`"([^"]+)"`)
@@ -54,11 +64,11 @@ func (o *Object) LineAbout(message string, field ...string) int {
 	node := root
 	for _, word := range fieldPath.FindAllString(message, -1) {
 		path := strings.FieldsFunc(word, func(r rune) bool { return strings.ContainsRune(".[]", r) })
-		// The JSON decoder puts the name of a type first.
-		for _, tried := range [][]string{path, path[1:]} {
-			if found, at := find(root, tried...); found != root && node == root {
-				node, line = found, at
-			}
+		if len(path) > 1 && path[0] == field[len(field)-1] {
+			path = path[1:]
+		}
+		if found, at := find(root, path...); found != root && node == root {
+			node, line = found, at
 		}
 	}
 	for _, quoted := range quotedText.FindAllStringSubmatch(message, -1) {

@@ -14,10 +14,12 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	kubeyaml "sigs.k8s.io/yaml"
 
+	"github.com/kube-lapse/lapse/decide/internal/body"
 	"github.com/kube-lapse/lapse/decide/internal/budget"
 )
 
@@ -32,12 +34,13 @@ const (
 	documentValues = 10
 )
 
-// ErrNoObject is that of a document which is a list or plain text.
-var ErrNoObject = errors.New("this is no Kubernetes object: it should have apiVersion, kind and metadata")
+// ErrTooLarge is that of a file past the limit.
+var ErrTooLarge = fmt.Errorf("it is larger than %d MiB: split it", maxBytes>>20)
 
 var (
-	errValues = fmt.Errorf("it has more than %d values, with its aliases written out: split it", maxValues)
-	errText   = fmt.Errorf("it has more than %d MiB of text, with its aliases written out: split it", maxText>>20)
+	errNoObject = errors.New("this is no Kubernetes object: it should have apiVersion, kind and metadata")
+	errValues   = fmt.Errorf("it has more than %d values, with its aliases written out: split it", maxValues)
+	errText     = fmt.Errorf("it has more than %d MiB of text, with its aliases written out: split it", maxText>>20)
 )
 
 // Object is one object of a file, with its values as kubectl reads them.
@@ -65,15 +68,33 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Read returns the objects of a file of YAML or JSON, with those of a List in its place. Its errors are of type *Error.
+// Metadata returns the object's, or says why Kubernetes would refuse it.
+func (o *Object) Metadata() (*metav1.ObjectMeta, error) {
+	meta := &metav1.ObjectMeta{}
+	return meta, body.Decode(o.Object["metadata"], meta)
+}
+
+// Read is Parse for the Text of a file.
 func Read(name string, from io.Reader) ([]*Object, error) {
-	r := &reader{file: name}
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	text, err := Text(from)
 	if err != nil {
-		return nil, r.fail(0, err)
-	} else if len(text) > maxBytes {
-		return nil, r.fail(0, fmt.Errorf("it is larger than %d MiB: split it", maxBytes>>20))
+		return nil, &Error{File: name, Err: err}
 	}
+	return Parse(name, text)
+}
+
+// Text returns a file as UTF-8. Of one that is too large it returns the start, and ErrTooLarge.
+func Text(from io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes+1))
+	if err == nil && len(text) > maxBytes {
+		err = ErrTooLarge
+	}
+	return text, err
+}
+
+// Parse returns the objects of a file of YAML or JSON, with those of a List in its place. Its errors are of type *Error.
+func Parse(name string, text []byte) (_ []*Object, err error) {
+	r := &reader{file: name}
 	if documents := splitJSON(text); documents != nil {
 		err = r.readJSON(text, documents)
 	} else {
@@ -261,7 +282,7 @@ func (r *reader) add(node *yaml.Node, content any) error {
 	switch {
 	case content == nil:
 	case !isMapping:
-		return r.fail(node.Line, ErrNoObject)
+		return r.fail(node.Line, errNoObject)
 	case strings.HasSuffix(object.GetKind(), "List") && (hasItems || object.GetName() == ""):
 		for i, item := range items {
 			member, _ := find(node, "items", strconv.Itoa(i))

@@ -2,12 +2,10 @@
 package body
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	kjson "sigs.k8s.io/json"
 )
 
 // Spec refuses unknown fields: one from a later release, or a misspelt one, might narrow the policy.
@@ -19,18 +17,14 @@ func Status[T any](content map[string]any, into *T) error {
 }
 
 func decode[T any](content map[string]any, field string, into *T, strict bool) error {
-	encoded, err := json.Marshal(content[field])
-	var unknown []error
-	if err == nil {
-		unknown, err = kjson.UnmarshalStrict(encoded, into)
+	switch err := Decode(content[field], into); {
+	case err == nil || errors.Is(err, ErrUnknownField) && !strict:
+		return nil
+	case errors.Is(err, ErrUnknownField):
+		return fmt.Errorf("%s cannot be read by this release of lapse: %w", field, err)
+	default:
+		return fmt.Errorf("%s cannot be read: %w", field, err)
 	}
-	if err == nil && strict && len(unknown) > 0 {
-		err = unknown[0]
-	}
-	if err != nil {
-		return fmt.Errorf("%s cannot be read by this release of lapse: %s", field, strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return nil
 }
 
 // CheckSchedule comes before the parsers of schedules, which quote all of their text for each mistake.

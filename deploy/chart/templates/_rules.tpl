@@ -43,9 +43,9 @@
 {{- with $rules }}{{ toYaml (uniq .) }}{{ end }}
 {{- end }}
 
-{{/* Whether one of the given rules lets lapse delete. It makes no use of a right on named objects. */}}
+{{/* Whether one of the given rules lets lapse delete. */}}
 {{- define "lapse.deletesIn" -}}
-{{- range . }}{{ if and (not .resourceNames) (or (has "delete" .verbs) (has "*" .verbs)) }}true{{ end }}{{ end }}
+{{- range . }}{{ if or (has "delete" .verbs) (has "*" .verbs) }}true{{ end }}{{ end }}
 {{- end }}
 
 {{/* The labels of the ClusterRoles that apply to lapse. The last two sets are on roles written for Kyverno's cleanup controller. */}}

@@ -4,7 +4,8 @@
 {{- $grantsDelete := include "lapse.deletesIn" (include "lapse.grantedRules" . | fromYamlArray) }}
 {{- $readsRole := not (or $grantsDelete .Values.namespaceOnly) }}
 {{- $lapse := printf "authorizer.serviceAccount('%s', 'lapse')" .Release.Namespace }}
-{{- $where := ternary "" ".namespace(variables.home)" (empty .Values.scope.namespaces) }}
+{{- /* A Role can let a policy delete in any namespace, but lapse counts on reading by one only in those of its scope. */}}
+{{- $where := ".namespace(variables.home)" }}
 # A protection that lapse could not honour is refused when it is written. If this check fails, it refuses nothing.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -96,7 +97,7 @@ spec:
     - name: isHidden
       expression: >-
         [{{ $lapse }}.group(request.resource.group).resource(request.resource.resource)
-        {{- if $where }}.namespace(object.metadata.?namespace.orValue('')){{ end }}.check('list')].all(answer, !answer.allowed() && !answer.errored())
+        {{- if .Values.scope.namespaces }}.namespace(object.metadata.?namespace.orValue('')){{ end }}.check('list')].all(answer, !answer.allowed() && !answer.errored())
     - name: goesWithNamespace
       {{- if include "lapse.leavesNamespaces" . }}
       expression: "false"
@@ -104,14 +105,14 @@ spec:
       expression: >-
         has(object.metadata.namespace) && variables.home != 'default' &&
         !({{ include "lapse.protectedByTTL" "namespaceObject" }}) &&
-        ({{ $lapse }}.group('').resource('namespaces').check('delete').allowed() ||
+        ({{ $lapse }}.group('').resource('namespaces').name(variables.home).check('delete').allowed() ||
         {{ $lapse }}.group('project.openshift.io').resource('projects').check('delete').allowed())
       {{- end }}
     {{- $ways := list "true" }}
     {{- if not $grantsDelete }}
     {{- $ways = list "variables.deletesItOrItsOwner" }}
     {{- if $readsRole }}
-    {{- $ways = prepend $ways "dyn(params).?rules.orValue([]).exists(rule, !has(rule.resourceNames) && rule.verbs.exists(verb, verb in ['delete', '*']))" }}
+    {{- $ways = prepend $ways "dyn(params).?rules.orValue([]).exists(rule, rule.verbs.exists(verb, verb in ['delete', '*']))" }}
     {{- end }}
     # A role can also be bound by hand, so the likely resources are asked about. An expression can afford two checks.
     - name: deletesItOrItsOwner
@@ -119,7 +120,7 @@ spec:
         {{ $lapse }}.group(request.resource.group).resource(request.resource.resource){{ $where }}.check('delete').allowed() ||
         size(variables.owners) > 0 && [string(variables.owners[0].kind).lowerAscii()].exists(kind,
         {{ $lapse }}.group(variables.owners[0].apiVersion.find('^.*/').replace('/', ''))
-        .resource({{ include "lapse.plural" "kind" }}){{ $where }}.check('delete').allowed())
+        .resource({{ include "lapse.plural" "kind" }}){{ $where }}.name(variables.owners[0].name).check('delete').allowed())
     {{- range $i, $pair := chunk 2 (splitList " " "/namespaces /pods batch/jobs batch/cronjobs apps/deployments apps/statefulsets /configmaps /secrets /persistentvolumeclaims /services /serviceaccounts snapshot.storage.k8s.io/volumesnapshots") }}
     {{- $ways = append $ways (print "variables.deletes" $i) }}
     - name: deletes{{ $i }}

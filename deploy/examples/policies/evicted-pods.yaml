@@ -8,6 +8,9 @@ spec:
     resources: [pods]
   conditions:
     - name: evicted
-      expression: object.status.?reason.orValue('') == 'Evicted'
+      # The kubelet gives the reason. A drain, a preemption or a taint gives only the condition.
+      expression: >-
+        object.status.?reason.orValue('') == 'Evicted' ||
+        object.status.?conditions.orValue([]).exists(c, c.type == 'DisruptionTarget' && c.status == 'True')
   expire: {after: 15m, from: Finished}
   allowedOwners: ["*"]

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
@@ -38,7 +40,7 @@ type Client struct {
 	newRights     *fresh.Cache[string, []*decide.Resource]
 
 	// These belong to Look.
-	answers map[decide.Area]answer
+	answers map[decide.Target]answer
 	round   int
 }
 
@@ -67,26 +69,40 @@ func (c *Client) Username(ctx context.Context) (string, error) {
 	return review.Status.UserInfo.Username, nil
 }
 
-// Look finds out what lapse may do with what is served, in the whole cluster and in each of the namespaces. One rules
-// review for each is the hint; access reviews decide, and are repeated only where the hint has changed or the server
-// has just refused a request.
-func (c *Client) Look(ctx context.Context, previous *Permissions, served *Catalog, namespaces []string, refused map[decide.Area]bool) (*Permissions, error) {
-	hints, err := c.rulesIn(ctx, namespaces)
+// Question says where rights matter, beside the whole cluster.
+type Question struct {
+	// Namespaces are those of the scope.
+	Namespaces []string
+	// ForPolicies is what policies need and the whole cluster does not grant.
+	ForPolicies []decide.Target
+	// Refused holds the areas where the server has just said 403.
+	Refused map[decide.Area]bool
+}
+
+// Look finds out what lapse may do with what is served. One rules review for each namespace is the hint; access reviews
+// decide, and are repeated only where the hint has changed or the server has just refused a request.
+func (c *Client) Look(ctx context.Context, previous *Permissions, served *Catalog, question Question) (*Permissions, error) {
+	scope := sets.New(question.Namespaces...).Insert("")
+	tenants := tenantsOf(question.ForPolicies, scope)
+	hints, err := c.rulesIn(ctx, sets.List(scope.Union(tenants)))
 	if err != nil {
 		return nil, err
 	}
-	answers, err := c.check(ctx, areasOf(served, namespaces), hints, refused)
+	targets := policyTargets(served, question.ForPolicies, tenants, hints)
+	for _, where := range areasOf(served, question.Namespaces) {
+		targets.Insert(decide.Target{Area: where})
+	}
+	answers, err := c.check(ctx, targets.UnsortedList(), hints, question.Refused)
 	if err != nil {
 		return nil, err
 	}
-	next := &Permissions{Catalog: served, Grants: map[decide.Area]*Grant{}, Unknown: map[decide.Area]bool{}, hints: hints}
+	// What a tenant grants must not widen what is feared of the whole cluster.
+	maps.DeleteFunc(hints, func(namespace string, _ rules) bool { return tenants.Has(namespace) })
+	next := &Permissions{Catalog: served, Grants: grantsOf(answers, tenants, previous.Grants), Unknown: map[decide.Area]bool{}, hints: hints}
 	for where, answer := range answers {
-		if next.Grants[where] = previous.Grants[where]; next.Grants[where] == nil || next.Grants[where].Verbs != answer.granted {
-			next.Grants[where] = newGrant(where, answer.granted)
-		}
 		next.Unsure = next.Unsure || answer.unsure != 0
-		if answer.unknown.Has(decide.List) || where.Resource.IsNamespaces() && answer.unknown.Has(decide.Watch) {
-			next.Unknown[where] = true
+		if where.Name == "" && (answer.unknown.Has(decide.List) || where.Resource.IsNamespaces() && answer.unknown.Has(decide.Watch)) {
+			next.Unknown[where.Area] = true
 		}
 	}
 	return next, nil

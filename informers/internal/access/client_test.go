@@ -42,11 +42,11 @@ func TestAResourceKeepsItsAddressAndAFailedDiscoveryIsNoAnswer(t *testing.T) {
 func TestRightsAreReviewedAgainOnlyWhereTheRulesHaveChanged(t *testing.T) {
 	withClient(t, func(t *testing.T, api *fakeapi.Server, client *Client, served *Catalog) {
 		reviews := fakeapi.Request{Resource: "selfsubjectaccessreviews.authorization.k8s.io"}
-		first, err := client.Look(t.Context(), &Permissions{}, served, nil, nil)
+		first, err := client.Look(t.Context(), &Permissions{}, served, Question{})
 		require.NoError(t, err)
 		before := api.Count(reviews)
 		api.Deny("configmaps", decide.Delete)
-		second, err := client.Look(t.Context(), first, served, nil, nil)
+		second, err := client.Look(t.Context(), first, served, Question{})
 		require.NoError(t, err)
 		assert.Equal(t, before+3, api.Count(reviews))
 		assert.Same(t, first.Grant(served.Namespaces().Everywhere()), second.Grant(served.Namespaces().Everywhere()))
@@ -54,7 +54,7 @@ func TestRightsAreReviewedAgainOnlyWhereTheRulesHaveChanged(t *testing.T) {
 		assert.Equal(t, "get,list,watch", second.Granted()[""]["configmaps"])
 
 		api.Fail(fakeapi.Request{Verb: "create"}, http.StatusInternalServerError)
-		_, err = client.Look(t.Context(), second, served, nil, nil)
+		_, err = client.Look(t.Context(), second, served, Question{})
 		require.Error(t, err)
 	})
 }
@@ -62,7 +62,7 @@ func TestRightsAreReviewedAgainOnlyWhereTheRulesHaveChanged(t *testing.T) {
 func TestANewRightToListOutdatesThePermissions(t *testing.T) {
 	withClient(t, func(t *testing.T, api *fakeapi.Server, client *Client, served *Catalog) {
 		api.Deny("secrets", decide.AllVerbs)
-		known, err := client.Look(t.Context(), &Permissions{}, served, nil, nil)
+		known, err := client.Look(t.Context(), &Permissions{}, served, Question{})
 		require.NoError(t, err)
 		current := func() *Permissions { return known }
 		assert.False(t, client.CheckForNewRights(t.Context(), current, "ci"))

@@ -1,7 +1,6 @@
 package access
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -30,27 +29,6 @@ type Permissions struct {
 	hints map[string]rules // by namespace
 }
 
-// Grant is what lapse may do in one area. It keeps its address for as long as that stays the same.
-type Grant struct {
-	Verbs decide.Verbs
-	// Missing says what labels need and lapse lacks, if anything.
-	Missing string
-	// Synced is set once the watches that started with this grant have reported. Rights on owners and on their
-	// dependents tend to arrive together, and the owners' watch must not win that race.
-	Synced atomic.Bool
-}
-
-func newGrant(where decide.Area, granted decide.Verbs) *Grant {
-	if granted.Has(decide.VerbsToExpire) {
-		return &Grant{Verbs: granted}
-	}
-	missing, cure := decide.VerbsToExpire&^granted, decide.GrantAdvice
-	if where.Namespace != "" {
-		cure = "with a Role there, or " + decide.GrantAdvice
-	}
-	return &Grant{Verbs: granted, Missing: fmt.Sprintf("cannot %s %s: grant %[1]s %[3]s", missing, where, cure)}
-}
-
 // Grant returns that of the area or, if it has none of its own, of the whole cluster. It may be nil.
 func (p *Permissions) Grant(where decide.Area) *Grant {
 	if own := p.Grants[where]; own != nil {
@@ -59,12 +37,36 @@ func (p *Permissions) Grant(where decide.Area) *Grant {
 	return p.Grants[where.Resource.Everywhere()]
 }
 
+// LabelGrant is Grant for the TTL label.
+func (p *Permissions) LabelGrant(where decide.Area) *Grant {
+	if p.OfTenant(where) {
+		where.Namespace = ""
+	}
+	return p.Grant(where)
+}
+
+// OfTenant reports whether the area has a grant of its own with that flag.
+func (p *Permissions) OfTenant(where decide.Area) bool {
+	own := p.Grants[where]
+	return own != nil && own.OfTenant
+}
+
 // Verbs returns what lapse may do in an area.
 func (p *Permissions) Verbs(where decide.Area) decide.Verbs {
-	if grant := p.Grant(where); grant != nil {
-		return grant.Verbs
+	return p.VerbsOn(decide.Target{Area: where})
+}
+
+// VerbsOn includes the rights by name that a policy has had reviewed.
+func (p *Permissions) VerbsOn(target decide.Target) (verbs decide.Verbs) {
+	for _, grant := range [...]*Grant{p.Grants[target.Area], p.Grants[target.Resource.Everywhere()]} {
+		if grant != nil {
+			verbs |= grant.Named[target.Name]
+		}
 	}
-	return 0
+	if grant := p.Grant(target.Area); grant != nil {
+		verbs |= grant.Verbs
+	}
+	return verbs
 }
 
 // ListsSomewhere reports whether lapse may list the resource in some namespace.
@@ -98,7 +100,7 @@ func (p *Permissions) MayGetNamespace(name string) bool {
 }
 
 // Granted is what a controller may do, as it publishes that: the verbs, with commas between, by namespace and then by
-// resource. The empty namespace stands for the whole cluster. A nil Granted allows everything.
+// resource, or resource/name. The empty namespace stands for the whole cluster. A nil Granted allows everything.
 type Granted map[string]map[string]string
 
 // Granted returns the permissions in that form.
@@ -107,6 +109,9 @@ func (p *Permissions) Granted() Granted {
 	for where, grant := range p.Grants {
 		if grant.Verbs != 0 && (where.Namespace == "" || grant.Verbs != p.Verbs(where.Resource.Everywhere())) {
 			nested.Put(granted, where.Namespace, where.Resource.String(), strings.Join(grant.Verbs.Names(), ","))
+		}
+		for name, verbs := range grant.Named {
+			nested.Put(granted, where.Namespace, where.Resource.String()+"/"+name, strings.Join(verbs.Names(), ","))
 		}
 	}
 	for namespace := range p.hints {
@@ -127,19 +132,25 @@ func (g Granted) Verbs(resource, namespace string) decide.Verbs {
 
 // Assume returns the permissions of the controller that has published g, and has those namespaces as its scope.
 func (g Granted) Assume(served *Catalog, namespaces []string) *Permissions {
-	namespaces = slices.AppendSeq(slices.Clone(namespaces), maps.Keys(g))
 	p := &Permissions{Catalog: served, Grants: map[decide.Area]*Grant{}, Assumed: true, hints: map[string]rules{}}
-	listsAll := true
+	scope, listsAll := namespaces, true
+	namespaces = slices.AppendSeq(slices.Clone(namespaces), maps.Keys(g))
 	for _, where := range areasOf(served, namespaces) {
-		p.Grants[where] = newGrant(where, g.Verbs(where.Resource.String(), where.Namespace))
-		p.Grants[where].Synced.Store(true)
-		listsAll = listsAll && p.Grants[where].Verbs.Has(decide.List)
+		grant := newGrant(where, g.Verbs(where.Resource.String(), where.Namespace))
+		grant.Synced.Store(true)
+		p.Grants[where], grant.OfTenant = grant, where.Namespace != "" && !slices.Contains(scope, where.Namespace)
+		listsAll = listsAll && grant.Verbs.Has(decide.List)
 	}
 	// Nothing is published of a resource that was never discovered, but whoever may list all others may list that too.
 	for _, namespace := range append(namespaces, "") {
 		hint := rules{Incomplete: listsAll}
 		for name, verbs := range g[namespace] {
+			name, object, byName := strings.Cut(name, "/")
 			resource := schema.ParseGroupResource(name)
+			if byName {
+				p.Grants[served.Resources[resource].In(namespace)].name(object, decide.VerbsNamed(strings.Split(verbs, ",")))
+				continue
+			}
 			hint.ResourceRules = append(hint.ResourceRules, authorizationv1.ResourceRule{
 				APIGroups: []string{resource.Group}, Resources: []string{resource.Resource}, Verbs: strings.Split(verbs, ","),
 			})

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -41,7 +42,7 @@ func (r rules) verbsOnNamed(group, resource, name string) (hinted decide.Verbs) 
 		return slices.Contains(values, "*") || slices.Contains(values, value)
 	}
 	for _, rule := range r.ResourceRules {
-		if (len(rule.ResourceNames) == 0 || slices.Contains(rule.ResourceNames, name)) && covers(rule.APIGroups, group) && (resource == "" || covers(rule.Resources, resource)) {
+		if (len(rule.ResourceNames) == 0 || name != "" && slices.Contains(rule.ResourceNames, name)) && covers(rule.APIGroups, group) && (resource == "" || covers(rule.Resources, resource)) {
 			hinted |= decide.VerbsNamed(rule.Verbs)
 		}
 	}
@@ -57,16 +58,22 @@ func (r rules) mayList(group, resource string) bool {
 	return r.Incomplete || r.verbsOn(group, resource).Has(decide.List)
 }
 
-// rulesIn reviews the cluster-wide rules, under the empty name, and those of each namespace.
+// rulesIn reviews the rules of each namespace. The empty one stands for the whole cluster.
 func (c *Client) rulesIn(ctx context.Context, namespaces []string) (map[string]rules, error) {
 	hints := map[string]rules{}
-	for _, namespace := range append([]string{""}, namespaces...) {
-		var err error
-		if hints[namespace], err = c.rulesOf(ctx, namespace); err != nil {
-			return nil, err
-		}
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReviews)
+	for _, namespace := range namespaces {
+		group.Go(func() error {
+			hint, err := c.rulesOf(ctx, namespace)
+			mu.Lock()
+			defer mu.Unlock()
+			hints[namespace] = hint
+			return err
+		})
 	}
-	return hints, nil
+	return hints, group.Wait()
 }
 
 func (c *Client) rulesOf(ctx context.Context, namespace string) (rules, error) {
@@ -82,17 +89,17 @@ func (c *Client) rulesOf(ctx context.Context, namespace string) (rules, error) {
 	return rules(review.Status), nil
 }
 
-// check returns the answer for each area. refused holds the areas where the server has just said 403.
-func (c *Client) check(ctx context.Context, areas []decide.Area, hints map[string]rules, refused map[decide.Area]bool) (map[decide.Area]answer, error) {
+// check returns the answer for each target. refused holds the areas where the server has just said 403.
+func (c *Client) check(ctx context.Context, targets []decide.Target, hints map[string]rules, refused map[decide.Area]bool) (map[decide.Target]answer, error) {
 	c.round++
-	answers := make(map[decide.Area]answer, len(areas))
-	var stale, doubtful []decide.Area
-	for _, where := range areas {
+	answers := make(map[decide.Target]answer, len(targets))
+	var stale, doubtful []decide.Target
+	for _, where := range targets {
 		hint := hints[where.Namespace]
-		hinted := hint.verbsOn(where.Resource.Group, where.Resource.Resource)
+		hinted := hint.verbsOnNamed(where.Resource.Group, where.Resource.Resource, where.Name)
 		last, known := c.answers[where]
 		switch {
-		case !known || last.hinted != hinted || last.unsure != 0 || refused[where]:
+		case !known || last.hinted != hinted || last.unsure != 0 || refused[where.Area]:
 			stale = append(stale, where)
 		case hint.Incomplete || last.granted != hinted:
 			doubtful = append(doubtful, where)
@@ -102,7 +109,7 @@ func (c *Client) check(ctx context.Context, areas []decide.Area, hints map[strin
 		}
 		answers[where] = last
 	}
-	slices.SortFunc(doubtful, func(a, b decide.Area) int { return answers[a].round - answers[b].round })
+	slices.SortFunc(doubtful, func(a, b decide.Target) int { return answers[a].round - answers[b].round })
 	stale = append(stale, doubtful[:min(len(doubtful), rechecksPerRound)]...)
 
 	reviewed := make([]answer, len(stale))
@@ -130,7 +137,7 @@ func (c *Client) check(ctx context.Context, areas []decide.Area, hints map[strin
 }
 
 // Review asks which of those verbs are granted, and of which the authorizer cannot say.
-func (c *Client) Review(ctx context.Context, where decide.Area, possible decide.Verbs) (granted, unsure decide.Verbs, err error) {
+func (c *Client) Review(ctx context.Context, where decide.Target, possible decide.Verbs) (granted, unsure decide.Verbs, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for verb := decide.Get; verb <= decide.Delete; verb <<= 1 {
@@ -139,12 +146,12 @@ func (c *Client) Review(ctx context.Context, where decide.Area, possible decide.
 		}
 		review, err := ask(ctx, c.authorization.SelfSubjectAccessReviews().Create, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: where.Namespace, Verb: verb.String(),
+				Namespace: where.Namespace, Name: where.Name, Verb: verb.String(),
 				Group: where.Resource.Group, Version: where.Resource.Version, Resource: where.Resource.Resource,
 			}},
 		})
 		if err != nil {
-			return 0, 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where, err)
+			return 0, 0, fmt.Errorf("reviewing the right to %s %s: %w", verb, where.Area, err)
 		}
 		switch Allowed(review.Status) {
 		case Yes:

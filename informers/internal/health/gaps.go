@@ -17,7 +17,7 @@ import (
 func (r *Reporter) findGaps(known *snapshot.Coverage, matching []*watch.Watch) gaps {
 	found := failingWatches(known.Snapshot, matching)
 	for where, grant := range known.Grants {
-		if r.partlyGranted(known.Permissions, where) {
+		if !grant.OfTenant && r.partlyGranted(known.Permissions, where) {
 			found[series{where.Resource.String(), "MissingRight"}] = grant.Missing
 		}
 	}

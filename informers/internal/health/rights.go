@@ -39,7 +39,9 @@ type classes struct{ expired, readOnly, unlisted []string }
 func (r *Reporter) classify(current *access.Permissions) classes {
 	best := map[*decide.Resource]decide.Verbs{}
 	for where, grant := range current.Grants {
-		best[where.Resource] |= grant.Verbs & decide.VerbsToExpire
+		if !grant.OfTenant {
+			best[where.Resource] |= grant.Verbs & decide.VerbsToExpire
+		}
 	}
 	var sorted classes
 	for _, resource := range current.SortedExpirable() {

@@ -89,7 +89,7 @@ func (s *Set) NamespaceChanged(before, after *decide.Namespace) {
 // nil if the rules no longer match it.
 func (s *Set) Reevaluate(ctx context.Context, known *decide.Record) (*decide.Record, error) {
 	key, rules := known.Key(), slices.Collect(known.Rules())
-	read, err := s.config.Sources.For(key.Area(), rules...).Fetch(ctx, key.Name(), s.config.Snapshots.Load().Verbs(key.Area()))
+	read, err := s.config.Sources.For(key.Area(), rules...).Fetch(ctx, key.Name(), s.config.Snapshots.Load().VerbsOn(key.Target()))
 	if err != nil {
 		return nil, err
 	}

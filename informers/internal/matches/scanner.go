@@ -96,15 +96,20 @@ func (s *scanner) scan(ctx context.Context) error {
 	}
 	defer done()
 	began := s.set.config.Clock.Now()
-	s.set.config.Snapshots.Load().RelistUnwatched(ctx, began)
+	s.set.config.Snapshots.Load().RelistUnwatched(ctx, began, s.Namespace)
 	// Within a run any age will do: a lookup that is too old by the time of the DELETE is repeated then.
 	lookups := s.set.config.Lookups.Since(ctx, began)
 	defer lookups.Release()
-	_, err = s.set.config.Sources.For(s.Area, s.rule).Fleeting().List(ctx, s.rule.Selector.String(), func(read source.Item) {
-		_, _ = s.take(ctx, read, lookups) // the list fails too
-	})
-	if err != nil {
-		return fmt.Errorf("cannot list %s: %w", s.Area, err)
+	names := []string{""} // all
+	if s.rule.ListsByName[s.Area] {
+		names = s.rule.Names[s.Resource]
+	}
+	for _, name := range names {
+		if _, err := s.set.config.Sources.For(s.Area, s.rule).Only(name).Fleeting().List(ctx, s.rule.Selector.String(), func(read source.Item) {
+			_, _ = s.take(ctx, read, lookups) // the list fails too
+		}); err != nil {
+			return fmt.Errorf("cannot list %s: %w", s.Area, err)
+		}
 	}
 	s.edit(func() []decide.Key {
 		return append(s.removeFuncLocked(func(record *decide.Record) bool { return record.AwaitsScan(began) }), s.absorbTicksLocked(began)...)

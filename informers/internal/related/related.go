@@ -46,13 +46,17 @@ type Relations struct {
 	reader   reader
 	contents *contents
 	uses     *uses
+	censuses *censuses
 }
 
 // New returns one that knows of no relation.
 func New(config Config) *Relations {
 	reader := reader{&config}
 	protections := graph.New(graph.Config{Reader: reader, Clock: config.Clock, Wake: config.Wake, Changed: config.Remember})
-	return &Relations{Graph: protections, reader: reader, contents: newContents(reader, protections), uses: newUses(reader)}
+	return &Relations{
+		Graph: protections, reader: reader, contents: newContents(reader, protections), uses: newUses(reader),
+		censuses: &censuses{reader: reader, last: map[place]*census{}, running: map[place]*taking{}},
+	}
 }
 
 // TiesOf returns what the graph needs of a protected object or a Namespace.
@@ -92,7 +96,7 @@ func (r *Relations) Refresh(ctx context.Context, record *decide.Record) {
 	if own := current.OwnNamespace(record.Key().Namespace()); own != nil {
 		own.Relist(ctx, since)
 	}
-	current.RelistUnwatched(ctx, since)
+	current.RelistUnwatched(ctx, since, record.Key().Namespace())
 	r.Inspect(ctx, record, true)
 	r.Graph.Reread(ctx, record.Key())
 }
@@ -103,7 +107,7 @@ func (r *Relations) Recheck(ctx context.Context, verdict decide.Verdict) {
 		r.Inspect(ctx, verdict.Record, verdict.Reason == decide.Unknown)
 		return
 	}
-	r.reader.Snapshots.Load().RelistUnwatched(ctx, r.reader.Clock.Now().Add(-relistAge))
+	r.reader.Snapshots.Load().RelistUnwatched(ctx, r.reader.Clock.Now().Add(-relistAge), verdict.Record.Key().Namespace())
 	if protected, held := r.Graph.Recheck(ctx, verdict.Record, verdict.Propagation); held {
 		r.contents.recheck(ctx, protected)
 	}

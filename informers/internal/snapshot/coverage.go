@@ -69,7 +69,7 @@ func derive(config Config, current *Snapshot, version int64) *Coverage {
 	v.findUndiscovered()
 	v.findKyverno()
 	for resource := range current.Expirable {
-		v.NodesCanGo = v.NodesCanGo || !resource.Namespaced && !resource.DeletesNamespace() && config.Scope.HasResource(resource) && current.Verbs(resource.Everywhere()).Has(decide.Delete)
+		v.NodesCanGo = v.NodesCanGo || !resource.Namespaced && !resource.DeletesNamespace() && config.Scope.HasResource(resource) && current.Grant(resource.Everywhere()).Deletes()
 	}
 	v.finish()
 	return v

@@ -147,11 +147,14 @@ func (s *Snapshot) NamespaceStale(name string) string {
 	}
 }
 
-// RelistUnwatched returns once each guard that may only list has done so since the time, or counts as failing.
-func (s *Snapshot) RelistUnwatched(ctx context.Context, since time.Time) {
+// RelistUnwatched returns once each guard that may only list has done so since the time, or counts as failing. For an
+// object in a namespace, the guards of other tenants are left out: their number must not cost it anything.
+func (s *Snapshot) RelistUnwatched(ctx context.Context, since time.Time, namespace string) {
 	var lists sync.WaitGroup
 	defer lists.Wait()
 	for _, w := range s.unwatched {
-		lists.Go(func() { w.Relist(ctx, since) })
+		if namespace == "" || w.Namespace == namespace || !s.OfTenant(w.Area) {
+			lists.Go(func() { w.Relist(ctx, since) })
+		}
 	}
 }

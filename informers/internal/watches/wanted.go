@@ -30,9 +30,11 @@ func (b *Builder) Next(found *access.Permissions) *snapshot.Snapshot {
 	var want wanted
 	for where, grant := range found.Grants {
 		switch {
-		case !grant.Verbs.Has(decide.List) || where.Namespace != "" && found.Verbs(where.Resource.Everywhere()).Has(decide.VerbsToRead):
+		case !grant.Verbs.Has(decide.List) || where.Namespace != "" && found.Verbs(where.Resource.Everywhere()).Has(grant.Verbs&decide.VerbsToRead):
 		case !grant.Verbs.Has(decide.Watch):
 			b.wantGuards(&want, watch.Spec{Area: where, Access: watch.ByList})
+		case grant.OfTenant:
+			b.wantGuards(&want, watch.Spec{Area: where})
 		default:
 			b.wantGuards(&want, watch.Spec{Area: where})
 			b.wantOthers(&want, where)
@@ -105,7 +107,7 @@ func (b *Builder) confine(want *wanted, previous *snapshot.Snapshot, found *acce
 	mayConfine = len(b.config.Scope.Namespaces) > 0 && (previous.Grants == nil || previous.MayConfine) && !found.Verbs(everywhere).Has(decide.VerbsToRead)
 	confined = mayConfine && !found.Unknown[everywhere]
 	for where, grant := range found.Grants {
-		confined = confined && (where.Namespace != "" || !grant.Verbs.Has(decide.Delete))
+		confined = confined && (where.Namespace != "" || !grant.Deletes())
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(b.config.Scope.Namespaces))) {
 		if own := previous.OwnNamespace(name); mayConfine && (own != nil || found.MayGetNamespace(name)) {

@@ -17,7 +17,7 @@ type planCommand struct {
 	*cobra.Command
 	kube   *kube
 	format *format
-	paths  *[]string
+	inputs *inputs
 }
 
 // planHead is all of a plan's JSON but its items.
@@ -40,7 +40,7 @@ With -f it shows what those policies alone would do once applied, wherever they 
   lapse plan -f policy.yaml`,
 	}}
 	c.kube = newKube(c.Command).withController(c.Command).withSelection(c.Command)
-	c.format, c.paths = addFormat(c.Command, "json", "yaml", "wide"), addFiles(c.Command, "policies to preview")
+	c.format, c.inputs = addFormat(c.Command, "json", "yaml", "wide"), addFiles(c.Command, "policies to preview")
 	c.ValidArgsFunction = c.kube.completeResources
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }
 	return c.Command
@@ -99,7 +99,7 @@ func (c *planCommand) filter(args []string) (filter preview.Filter, err error) {
 
 // addDrafts also widens the plan to all that they reach, unless -n is given.
 func (c *planCommand) addDrafts(config *preview.Config) error {
-	_, drafts, err := readDrafts(c.Command, *c.paths, c.kube.contextNamespace(), time.Now())
+	_, drafts, err := readDrafts(c.Command, c.inputs, c.kube.contextNamespace(), time.Now())
 	if err != nil {
 		return err
 	}

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
@@ -20,12 +23,15 @@ import (
 
 type rbacCommand struct {
 	*cobra.Command
-	kube   *kube
-	format *format
-	paths  *[]string
-	name   string
+	kube       *kube
+	format     *format
+	inputs     *inputs
+	name, home string
+	asRole     bool
 
 	verbs rules.Needs
+	// reach has the namespace of each policy, and an empty one for what needs the whole cluster.
+	reach []string
 	parts []string // of the role's name
 	notes []string
 }
@@ -37,10 +43,13 @@ func newRBACCommand() *cobra.Command {
 		Long: `Print the smallest ClusterRole that lets lapse run the policies, or serve the TTL label on the resources.
 It applies to lapse by aggregation, with no binding. A cluster is needed only for custom resources whose CRD is not given.`,
 		Example: `  lapse rbac jobs configmaps | kubectl apply -f -
-  lapse rbac -f policy.yaml`,
+  lapse rbac -f policy.yaml
+  lapse rbac -f namespaced-policy.yaml --role`,
 	}}
-	c.kube, c.format, c.paths = newKube(c.Command), addFormat(c.Command, "json", "yaml"), addFiles(c.Command, "policies")
+	c.kube, c.format, c.inputs = newKube(c.Command), addFormat(c.Command, "json", "yaml"), addFiles(c.Command, "policies")
 	c.Flags().StringVar(&c.name, "name", "", "the role's name (default: one made from the policies and resources)")
+	c.Flags().BoolVar(&c.asRole, "role", false, "print a Role and its binding, for the policies of one namespace")
+	c.Flags().StringVar(&c.home, "lapse-namespace", "lapse", "the namespace of the ServiceAccount that --role binds")
 	c.ValidArgsFunction = c.kube.completeResources
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }
 	return c.Command
@@ -57,8 +66,8 @@ func (c *rbacCommand) run(args []string) error {
 		if err != nil {
 			return err
 		}
-		c.verbs[resource.GroupResource()] = decide.AllVerbs
-		c.parts = append(c.parts, "for-"+resource.String())
+		c.verbs.Add(resource.GroupResource(), decide.AllVerbs)
+		c.parts, c.reach = append(c.parts, "for-"+resource.String()), append(c.reach, "")
 	}
 	if len(c.verbs) == 0 {
 		return errors.New("name resources, as in jobs configmaps, or give -f a policy")
@@ -66,15 +75,35 @@ func (c *rbacCommand) run(args []string) error {
 		return fmt.Errorf("--name is %q: it %s", c.name, problems[0])
 	}
 	c.addCascades()
+	return c.print()
+}
+
+func (c *rbacCommand) print() error {
+	slices.Sort(c.parts)
+	name := cmp.Or(c.name, fmt.Sprintf("lapse:%.200s", strings.ReplaceAll(strings.Join(slices.Compact(c.parts), "+"), "+for-", "-")))
+	namespace := c.reach[0]
+	roleWillDo := namespace != "" && len(slices.Compact(c.reach)) == 1
+	if c.asRole && !roleWillDo {
+		return errors.New("--role is for the namespaced policies of one namespace: labels and cluster policies need a ClusterRole")
+	} else if roleWillDo && !c.asRole {
+		c.notes = append(c.notes, fmt.Sprintf("a Role in %q would do, and --role prints that", namespace))
+	}
 	printNotes(c.Command, c.notes)
-	c.format.name = cmp.Or(c.format.name, "yaml")
-	return printValue(c.OutOrStdout(), c.format, c.role())
+	if c.format.name = cmp.Or(c.format.name, "yaml"); !c.asRole {
+		return printValue(c.OutOrStdout(), c.format, c.verbs.ClusterRole(name, true))
+	}
+	role, binding := c.verbs.Role(namespace, name, serviceaccount.MakeUsername(c.home, "lapse"))
+	return printValue(c.OutOrStdout(), c.format, metav1.List{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, Items: []runtime.RawExtension{{Object: &role}, {Object: &binding}},
+	})
 }
 
 // addCascades sees to what Kubernetes deletes along with the role's objects, since lapse can honour a protection only
 // on what it may list. The right to list Secrets is never added unasked.
 func (c *rbacCommand) addCascades() {
-	deletes := func(name string) bool { return c.verbs[schema.ParseGroupResource(name)].Has(decide.Delete) }
+	deletes := func(name string) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(c.verbs)), func(need rules.Need) bool { return need.String() == name && c.verbs[need].Has(decide.Delete) })
+	}
 	for name, along := range map[string][]string{
 		"persistentvolumeclaims": {"persistentvolumes"},
 		"services":               {"endpoints", "endpointslices.discovery.k8s.io", "ipaddresses.networking.k8s.io"},
@@ -82,34 +111,36 @@ func (c *rbacCommand) addCascades() {
 	} {
 		for _, other := range along {
 			if deletes(name) {
-				c.verbs[schema.ParseGroupResource(other)] |= decide.VerbsToRead
+				c.verbs.Add(schema.ParseGroupResource(other), decide.VerbsToRead)
 			}
 		}
 	}
 	if deletes("namespaces") {
 		c.notes = append(c.notes, "a protected object keeps its Namespace only if lapse may list its resource: "+
 			"also set the chart's presets.readEverything, or apply deploy/chart/presets/read-everything.yaml; both include Secrets")
-	} else if deletes("serviceaccounts") && !c.verbs[schema.GroupResource{Resource: "secrets"}].Has(decide.List) {
+	} else if deletes("serviceaccounts") && !c.verbs[rules.Need{GroupResource: schema.GroupResource{Resource: "secrets"}}].Has(decide.List) {
 		c.notes = append(c.notes, "a protected token keeps its ServiceAccount only if lapse may list Secrets: the chart's presets.readSecrets grants that")
 	}
 }
 
 func (c *rbacCommand) addPolicies() error {
-	files, drafts, err := readDrafts(c.Command, *c.paths, c.kube.contextNamespace(), time.Now())
+	files, drafts, err := readDrafts(c.Command, c.inputs, c.kube.contextNamespace(), time.Now())
 	if err != nil {
 		return err
 	}
 	drafts = slices.DeleteFunc(drafts, func(draft offline.Draft) bool { return draft.Policy == nil })
 	served, unserved := c.served(files, drafts)
 	for _, draft := range drafts {
-		rule := files.Bind(draft, served, offline.Error)
+		rule := files.Bind(draft, served, &decide.Guards{}, offline.Error)
 		if rule == nil {
 			continue
 		}
 		c.parts = append(c.parts, "policy-"+strings.ReplaceAll(draft.Document.Key().Path, "/", "."))
 		for _, resource := range rule.Resources {
-			c.verbs[resource.GroupResource()] |= rule.Verbs | decide.Watch // without watch it would list at every tick
+			c.verbs.Add(resource.GroupResource(), decide.VerbsToRead) // without watch it would list at every tick
+			c.verbs.Add(resource.GroupResource(), rule.Verbs, rule.Names[resource]...)
 		}
+		c.reach = append(c.reach, rule.Namespace)
 		c.addLookups(draft)
 	}
 	if err = reportFindings(c.Command, files); unserved != nil {
@@ -143,15 +174,9 @@ func (c *rbacCommand) addLookups(draft offline.Draft) {
 		if query.Name != "" {
 			resource.Resource, verb = strings.TrimSuffix(resource.Resource+"/"+query.Subresource, "/"), decide.Get
 		}
-		c.verbs[resource] |= verb
+		c.verbs.Add(resource, verb)
 	}
 	if !complete {
 		c.notes = append(c.notes, fmt.Sprintf("%s looks up resources that its text does not name: add get or list on those", draft.Document.Key().Name()))
 	}
-}
-
-func (c *rbacCommand) role() rbacv1.ClusterRole {
-	slices.Sort(c.parts)
-	name := fmt.Sprintf("lapse:%.200s", strings.ReplaceAll(strings.Join(slices.Compact(c.parts), "+"), "+for-", "-"))
-	return c.verbs.Role(cmp.Or(c.name, name), true)
 }

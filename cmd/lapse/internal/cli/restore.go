@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
@@ -24,22 +26,25 @@ type restoreCommand struct {
 	kube                 *kube
 	format               *format
 	archive, rule, since string
-	list                 bool
+	list, dryRun         bool
 }
 
 // tally is all of the JSON of a restore or a list but its items.
 type tally struct {
-	Count int `json:"count"`
+	Count  int  `json:"count"`
+	DryRun bool `json:"dryRun,omitempty"`
+	// Unprotect is the command that ends the protections that the restore has given.
+	Unprotect string `json:"unprotect,omitempty"`
 }
 
 func newRestoreCommand() *cobra.Command {
 	c := &restoreCommand{Command: &cobra.Command{
 		Use:   "restore --archive DIR|s3://BUCKET (KIND/NAME... | [KIND] --rule RULE --since TIME | --list)",
 		Short: "Create deleted objects again from the archive",
-		Long: `Create deleted objects again from the archive, each in its last version, and a Namespace with its contents.
-They come back protected, so that they do not go again. An object that exists is never changed.
+		Long: `Create deleted objects again from the archive, each in its last version, with its dependents or a Namespace's contents.
+They come back protected, so that they do not go again. An object that exists is changed only in a Namespace that is restored.
 
-An owner's dependents and the data in volumes are not archived.`,
+The data in volumes is not archived.`,
 		Example: `  lapse restore --archive /var/lib/lapse --list -A
   lapse restore --archive /var/lib/lapse configmap/settings -n ci
   lapse restore --archive s3://lapse/ci --rule ClusterExpiryPolicy/old-jobs --since 2h -A`,
@@ -49,6 +54,7 @@ An owner's dependents and the data in volumes are not archived.`,
 	c.Flags().StringVar(&c.rule, "rule", "", "only what this rule deleted: ttl-label, or a policy's name")
 	c.Flags().StringVar(&c.since, "since", "", "only what was deleted within this long, or since this time")
 	c.Flags().BoolVar(&c.list, "list", false, "list the entries, and restore nothing")
+	c.Flags().BoolVar(&c.dryRun, "dry-run", false, "show what would come back, and change nothing")
 	c.ValidArgsFunction = c.kube.completeResources
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }
 	return c.Command
@@ -142,10 +148,10 @@ func findEntries(command *cobra.Command, location string, query restore.Query) (
 	if err != nil {
 		return nil, nil, err
 	}
-	var stop func()
-	query.Read, stop = showProgress("Read %d entries so far")
+	bar := &progressBar{title: "Reading"}
+	query.Begin, query.Read = bar.begin, bar.step
 	entries, damaged, err := restore.Find(command.Context(), store, query)
-	if stop(); err != nil {
+	if bar.clear(); err != nil {
 		return nil, nil, fmt.Errorf("the archive cannot be read: %w", err)
 	}
 	if damage = errors.Join(damaged[:min(len(damaged), maxDamageShown)]...); len(damaged) > maxDamageShown {
@@ -168,7 +174,7 @@ func nothingFound(query restore.Query) error {
 
 func (c *restoreCommand) printEntries(entries []restore.Entry, namespace string) error {
 	if !c.format.forPeople() {
-		return printList(c.OutOrStdout(), c.format, tally{len(entries)}, slices.Values(entries))
+		return printList(c.OutOrStdout(), c.format, tally{Count: len(entries)}, slices.Values(entries))
 	} else if len(entries) == 0 {
 		c.PrintErrln(nothingFound(restore.Query{Namespace: namespace}))
 		return nil
@@ -200,25 +206,61 @@ func (c *restoreCommand) restore(entries []restore.Entry) error {
 	}
 	var results []restore.Result
 	var notes []string
-	counts := map[restore.Outcome]int{}
-	restore.Restore(c.Context(), restore.Config{Client: client, Mapper: mapper, Report: func(result restore.Result) {
+	counts, bar, mark := map[restore.Outcome]int{}, &progressBar{title: "Restoring"}, time.Now().UTC().Format("20060102-150405-")+rand.String(4)
+	restore.Restore(c.Context(), restore.Config{Client: client, Mapper: mapper, Mark: mark, DryRun: c.dryRun, Begin: bar.begin, Report: func(result restore.Result) {
 		results, notes = append(results, result), append(notes, result.Gaps()...)
 		if counts[result.Outcome]++; c.format.forPeople() {
-			line := fmt.Sprintf("%s/%s %s", result.Resource, result.Name, result.Outcome)
-			if c.kube.allNamespaces && result.Namespace != "" {
-				line += " in " + result.Namespace
-			}
-			_, _ = fmt.Fprintln(c.OutOrStdout(), decide.Printable(strings.TrimSuffix(line+": "+result.Detail, ": "))) // the work goes on without a reader
+			bar.clear()
+			_, _ = fmt.Fprintln(c.OutOrStdout(), decide.Printable(c.describe(result))) // the work goes on without a reader
 		}
+		bar.step()
 	}}, entries)
+	bar.clear()
+	total := tally{Count: len(results), DryRun: c.dryRun}
+	if !c.dryRun {
+		total.Unprotect = unprotectCommand(results, mark)
+	}
 	if !c.format.forPeople() {
-		err = printList(c.OutOrStdout(), c.format, tally{len(results)}, slices.Values(results))
-	} else if counts[restore.Restored] > 0 {
-		notes = append(notes, `what came back is protected, or is in a Namespace that is: "lapse unprotect" lets it expire again`)
+		err = printList(c.OutOrStdout(), c.format, total, slices.Values(results))
+	} else if total.Unprotect != "" {
+		notes = append(notes, "what came back is protected, or is in a Namespace that is. This lets it expire again: "+total.Unprotect)
 	}
 	printNotes(c.Command, notes)
 	if left := counts[restore.Failed] + counts[restore.Exists]; left > 0 {
 		return fmt.Errorf("%s not restored", counted(left, "object was", "objects were"))
 	}
 	return cmp.Or(context.Cause(c.Context()), err)
+}
+
+func (c *restoreCommand) describe(result restore.Result) string {
+	line := fmt.Sprintf("%s/%s %s", result.Resource, result.Name, result.Outcome)
+	if c.kube.allNamespaces && result.Namespace != "" {
+		line += " in " + result.Namespace
+	}
+	if c.dryRun {
+		line += " (dry run)"
+	}
+	return strings.TrimSuffix(line+": "+result.Detail, ": ")
+}
+
+// unprotectCommand is empty if nothing was protected.
+func unprotectCommand(results []restore.Result, mark string) string {
+	resources, namespaces := sets.New[string](), sets.New[string]()
+	for _, result := range results {
+		if result.Protected {
+			resources.Insert(result.Resource)
+			namespaces.Insert(result.Namespace)
+		}
+	}
+	command := fmt.Sprintf("lapse unprotect %s -l %s=%s", strings.Join(sets.List(resources), ","), decide.RestoredLabel, mark)
+	switch within := sets.List(namespaces.Delete("")); {
+	case len(resources) == 0:
+		return ""
+	case len(within) > 1:
+		return command + " -A"
+	case len(within) == 1:
+		return command + " -n " + within[0]
+	default:
+		return command
+	}
 }

@@ -23,8 +23,12 @@ type namespaceReader func(name string) *metav1.ObjectMeta
 // checkSeen refuses a protection that the controller could not see, on an object that it could delete along with
 // another. The chart's admission policy check-protections has the same rules.
 func checkSeen(controller *preview.Controller, resource schema.GroupResource, object *unstructured.Unstructured, read namespaceReader) error {
+	listedIn := object.GetNamespace()
+	if len(controller.Scope.Namespaces) == 0 {
+		listedIn = "" // a Role there counts only for as long as a policy needs it
+	}
 	if controller.Granted == nil || resource == namespaceResource().GroupResource() || object.GetDeletionTimestamp() != nil ||
-		may(controller, decide.List, resource.String(), object.GetNamespace()) {
+		may(controller, decide.List, resource.String(), listedIn) {
 		return nil
 	}
 	home, cause := cascadeInto(resource, object)
@@ -100,7 +104,8 @@ func deletesNamespace(controller *preview.Controller, name string, namespace *de
 	if name == metav1.NamespaceDefault || namespace.Protected() {
 		return false
 	}
-	return may(controller, decide.Delete, resource.String(), "") && controller.Scope.HasResource(resource) && !controller.Guards.Resources.Include(resource) ||
+	return (may(controller, decide.Delete, resource.String(), "") || may(controller, decide.Delete, resource.String()+"/"+name, "")) &&
+		controller.Scope.HasResource(resource) && !controller.Guards.Resources.Include(resource) ||
 		may(controller, decide.Delete, "projects.project.openshift.io", "") ||
 		slices.ContainsFunc(namespace.Owners(), func(owner metav1.OwnerReference) bool {
 			plural, _ := meta.UnsafeGuessKindToResource(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind))

@@ -68,7 +68,7 @@ func (e *Engine) assembleReports(writing *rest.Config) error {
 		}
 	}
 	if config.NotifyURL != "" {
-		e.notifier = notify.New(notify.Config{URL: config.NotifyURL, Clock: e.clock, Outcomes: e.metrics.Notifications, Log: config.Log})
+		e.notifier = notify.New(notify.Config{URL: config.NotifyURL, Format: config.NotifyFormat, Clock: e.clock, Outcomes: e.metrics.Notifications, Log: config.Log})
 	}
 	e.reporter = report.New(reports)
 	status.Tripped = func(rule *decide.Rule, detail string) {
@@ -84,7 +84,7 @@ func (e *Engine) assembleStages(writing *rest.Config, republish, remember wake.S
 	e.rules = rules.NewSet(rules.Config{Binder: config.Binder(), Status: e.status, Warn: e.reporter.Warn, Clock: e.clock, Metrics: e.metrics, Log: config.Log})
 	e.cluster, err = informers.New(informers.Config{
 		REST: config.REST, Scope: config.Scope, Guards: &config.Guards, KyvernoConfig: config.KyvernoConfig, Home: config.Own.Namespace,
-		Standalone: config.Standalone || config.DryRun, DiscoveryInterval: config.DiscoveryInterval, MaxClockSkew: config.MaxClockSkew,
+		Standalone: config.Standalone || config.DryRun, Shadows: config.DryRun, DiscoveryInterval: config.DiscoveryInterval, MaxClockSkew: config.MaxClockSkew,
 		Wake: func(dependency decide.Dependency) {
 			e.scheduler.Wake(dependency)
 			e.status.RecountFor(dependency) // the counts include what guards keep

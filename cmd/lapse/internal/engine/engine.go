@@ -54,9 +54,10 @@ type Config struct {
 	// Standalone lets the process delete beside an install that it is no part of.
 	Standalone bool
 	// WarnBefore, Archiving and NotifyURL are each off if zero.
-	WarnBefore time.Duration
-	Archiving  deleter.Archiving
-	NotifyURL  string
+	WarnBefore   time.Duration
+	Archiving    deleter.Archiving
+	NotifyURL    string
+	NotifyFormat notify.Format
 	// Lease names that of the election. It is empty if there is none.
 	Lease types.NamespacedName
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
@@ -77,7 +78,7 @@ type Config struct {
 
 // Binder returns the settings that bear on policies.
 func (c *Config) Binder() rules.Binder {
-	return rules.Binder{Scope: c.Scope, MaxDeletes: c.MaxDeletes, MaxDeletesPer: c.MaxDeletesPer}
+	return rules.Binder{Scope: c.Scope, Guards: c.Guards, MaxDeletes: c.MaxDeletes, MaxDeletesPer: c.MaxDeletesPer}
 }
 
 // Engine is the controller.

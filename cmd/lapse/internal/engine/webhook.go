@@ -12,7 +12,7 @@ import (
 func (e *Engine) newWebhook() (*webhook.Server, error) {
 	return webhook.New(webhook.Config{
 		REST: e.config.REST, Listener: e.config.WebhookListener, Configuration: e.config.WebhookConfiguration,
-		Cluster: e.cluster, Scope: e.config.Scope, Compiler: e.rules.Compiler("a policy under review"), Count: e.countImpact,
+		Cluster: e.cluster, Scope: e.config.Scope, Guards: &e.config.Guards, Compiler: e.rules.Compiler("a policy under review"), Count: e.countImpact,
 		DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
 	})
 }

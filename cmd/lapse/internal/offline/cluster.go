@@ -34,7 +34,7 @@ type Cluster struct {
 func (f *Files) Cluster(resources []*decide.Resource, namespace string, now time.Time) *Cluster {
 	c := &Cluster{Resources: resources, objects: map[decide.Key]*unstructured.Unstructured{}}
 	for _, object := range f.Objects {
-		_, err := readMetadata(object.Object["metadata"])
+		_, err := object.Metadata()
 		switch {
 		case object.GetKind() == "" || object.GroupVersionKind().Version == "" || object.GetName() == "":
 			f.report(Error, object, object.Line(), "it lacks apiVersion, kind or metadata.name")

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
+
 	"github.com/kube-lapse/lapse/decide/manifest"
 )
 
@@ -39,61 +41,96 @@ type Files struct {
 	Objects  []*manifest.Object
 	Findings []Finding
 	Count    int
+
+	// inFolder holds the files that were not named outright, passedOver those of them that were not checked whole, and
+	// overlays the folders with a kustomization.
+	inFolder, passedOver, overlays map[string]bool
 }
 
-// Read takes files, folders with all that is below them, and "-" for stdin.
-func Read(paths []string, stdin io.Reader) *Files {
-	f := &Files{}
+// Read takes files, folders with all that is below them, and "-" for stdin. exclude has globs for what is in the folders.
+func Read(paths, exclude []string, stdin io.Reader) *Files {
+	f := &Files{inFolder: map[string]bool{}, passedOver: map[string]bool{}, overlays: map[string]bool{}}
+	var found []string
 	for _, path := range paths {
 		if info, err := os.Stat(path); path == "-" {
-			f.read("stdin", stdin, Error)
+			text, err := manifest.Text(stdin)
+			f.add("stdin", text, err)
 		} else if err == nil && info.IsDir() {
-			f.readFolder(path)
+			found = append(found, f.walk(path, exclude)...)
 		} else {
-			f.readFile(path, Error)
+			text, err := readText(path)
+			f.add(path, text, err)
 		}
 	}
+	f.addFromRepository(slices.DeleteFunc(found, func(path string) bool { return slices.Contains(paths, path) }))
 	return f
 }
 
-func (f *Files) readFolder(folder string) {
-	before := f.Count
+// PassedOver counts the files in folders that were left out, whole or in part.
+func (f *Files) PassedOver() int { return len(f.passedOver) }
+
+func (f *Files) walk(folder string, exclude []string) (found []string) {
+	excluded := false
 	// Walking from within follows a link to the folder itself.
 	_ = fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
-		switch path := filepath.Join(folder, name); {
+		path := filepath.Join(folder, name)
+		hidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
+		unwanted := name != "." && isExcluded(exclude, name, filepath.ToSlash(path), filepath.Base(name))
+		switch excluded = excluded || unwanted; {
+		case (hidden || unwanted) && entry.IsDir():
+			return fs.SkipDir
 		case err != nil:
 			f.fail(path, err, Error)
-		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
-			return fs.SkipDir
-		case !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
-			f.readFile(path, Warning) // a repository has other YAML too
+		case !hidden && !unwanted && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			found = append(found, path)
 		}
 		return nil
 	})
-	if f.Count == before {
+	if len(found) == 0 && !excluded {
 		f.fail(folder, errors.New("it has no file whose name ends in .yaml, .yml or .json"), Error)
 	}
+	return found
 }
 
-func (f *Files) readFile(path string, noObject Severity) {
+// CheckExclude refuses a glob that cannot be read.
+func CheckExclude(globs []string) error {
+	for _, glob := range globs {
+		if strings.TrimSpace(glob) == "" || !doublestar.ValidatePattern(glob) {
+			return fmt.Errorf("--exclude is %q: write a name or a path, with * for any text and ** for any folders", glob)
+		}
+	}
+	return nil
+}
+
+func isExcluded(globs []string, spellings ...string) bool {
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		return slices.ContainsFunc(spellings, func(name string) bool {
+			return doublestar.MatchUnvalidated(filepath.ToSlash(filepath.Clean(strings.TrimSpace(glob))), name)
+		})
+	})
+}
+
+func readText(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		f.fail(path, err, Error)
-		return
+		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	f.read(path, file, noObject)
+	return manifest.Text(file)
 }
 
-func (f *Files) read(name string, from io.Reader, noObject Severity) {
-	objects, err := manifest.Read(name, from)
-	f.Count, f.Objects = f.Count+1, append(f.Objects, objects...)
-	switch {
-	case errors.Is(err, manifest.ErrNoObject):
-		f.fail(name, err, noObject)
-	case err != nil:
+func (f *Files) add(name string, text []byte, err error) {
+	var objects []*manifest.Object
+	if err == nil {
+		objects, err = manifest.Parse(name, text)
+	}
+	f.take(name, objects, err)
+}
+
+func (f *Files) take(name string, objects []*manifest.Object, err error) {
+	if f.Count, f.Objects = f.Count+1, append(f.Objects, objects...); err != nil {
 		f.fail(name, err, Error)
-	case len(objects) == 0:
+	} else if len(objects) == 0 {
 		f.fail(name, errors.New("it has no objects"), Warning)
 	}
 }
@@ -111,7 +148,11 @@ func (f *Files) fail(name string, err error, severity Severity) {
 }
 
 func (f *Files) report(severity Severity, object *manifest.Object, line int, format string, values ...any) {
-	f.Findings = append(f.Findings, Finding{object.File, line, severity, fmt.Sprintf(format, values...)})
+	if message := fmt.Sprintf(format, values...); f.inFolder[object.File] && blamesPlaceholder(object, line, message) {
+		f.passedOver[object.File] = true
+	} else {
+		f.Findings = append(f.Findings, Finding{object.File, line, severity, message})
+	}
 }
 
 // Counted returns how many findings have the severity.

@@ -2,7 +2,6 @@ package offline
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	kjson "sigs.k8s.io/json"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
@@ -45,7 +43,7 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 		if document == nil {
 			continue
 		}
-		if first := seen[document.Key().String()]; first != nil {
+		if first := seen[document.Key().String()]; first != nil && !f.inOtherOverlays(first, object) {
 			f.report(Warning, object, object.Line("metadata", "name"), "%s is also at %s:%d, and one would replace the other", document.Key().Name(), first.File, first.Line())
 		}
 		seen[document.Key().String()], drafts = object, append(drafts, Draft{Source: object, Compiled: &rules.Compiled{Document: document}})
@@ -72,7 +70,7 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 }
 
 // Bind holds a policy against resources, and adds what that finds. One that is not among them is of the given severity.
-func (f *Files) Bind(draft Draft, served []*decide.Resource, unserved Severity) *decide.Rule {
+func (f *Files) Bind(draft Draft, served []*decide.Resource, guards *decide.Guards, unserved Severity) *decide.Rule {
 	rule, err := draft.Policy.Rule(served)
 	switch {
 	case errors.Is(err, decide.ErrNotServed) && unserved == Warning:
@@ -80,7 +78,7 @@ func (f *Files) Bind(draft Draft, served []*decide.Resource, unserved Severity) 
 	case err != nil:
 		f.reportSpec(Error, draft, err.Error())
 	default:
-		for _, note := range rule.Notes {
+		for _, note := range append(rule.Notes, guards.Notes(rule, draft.Policy.Namespaces())...) {
 			f.reportSpec(Warning, draft, note)
 		}
 	}
@@ -136,7 +134,7 @@ func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, na
 			return nil
 		}
 	}
-	meta, err := readMetadata(object.Object["metadata"])
+	meta, err := object.Metadata()
 	if err == nil && len(validation.IsDNS1123Subdomain(meta.Name)) > 0 {
 		err = fmt.Errorf("name is %q: write one of lower-case letters, digits, hyphens and dots", meta.Name)
 	}
@@ -153,17 +151,4 @@ func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, na
 	applied.SetCreationTimestamp(meta.CreationTimestamp)
 	delete(applied.Object, "status")
 	return decide.NewDocument(resource, meta, applied.Object)
-}
-
-func readMetadata(content any) (*metav1.ObjectMeta, error) {
-	meta := &metav1.ObjectMeta{}
-	encoded, err := json.Marshal(content)
-	if err != nil {
-		return nil, err
-	}
-	unknown, err := kjson.UnmarshalStrict(encoded, meta)
-	if err = cmp.Or(append([]error{err}, unknown...)...); err != nil {
-		return nil, errors.New(strings.TrimPrefix(err.Error(), "json: "))
-	}
-	return meta, nil
 }

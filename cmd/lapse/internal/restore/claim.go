@@ -20,6 +20,9 @@ func (r *restorer) prepareClaim(ctx context.Context, claim *unstructured.Unstruc
 	if name == "" {
 		return ""
 	}
+	if !has(claim, "spec", "storageClassName") && annotations[corev1.BetaStorageClassAnnotation] == "" {
+		_ = unstructured.SetNestedField(claim.Object, "", "spec", "storageClassName") // or it would get the default class, which its volume has not
+	}
 	free := fmt.Sprintf(`kubectl patch pv %s -p '{"spec":{"claimRef":{"uid":null}}}'`, name)
 	const startOver = "create the claim again without spec.volumeName"
 	volume, err := r.Client.Resource(corev1.SchemeGroupVersion.WithResource("persistentvolumes")).Get(ctx, name, metav1.GetOptions{})
@@ -52,12 +55,7 @@ func isGoing(volume *unstructured.Unstructured) bool {
 // prepareVolume keeps a volume for the claim of the same name. With the old claim's UID it would count as released, and
 // the reclaim policy Delete would destroy its data.
 func prepareVolume(volume *unstructured.Unstructured) {
-	for _, field := range []string{"uid", "resourceVersion"} {
-		unstructured.RemoveNestedField(volume.Object, "spec", "claimRef", field)
+	for _, name := range []string{"uid", "resourceVersion"} {
+		unstructured.RemoveNestedField(volume.Object, "spec", "claimRef", name)
 	}
-}
-
-func text(object *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, path...)
-	return value
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -37,8 +36,9 @@ type Query struct {
 	Selector labels.Selector
 	// Bodies asks for Entry.Objects.
 	Bodies bool
-	// Read counts the entries as they are read. It may be nil.
-	Read *atomic.Int64
+	// Begin hears how many entries are to be read, and Read of each. Both may be nil.
+	Begin func(total int)
+	Read  func()
 }
 
 // Entry is one deletion.
@@ -46,7 +46,7 @@ type Entry struct {
 	archive.Deletion
 	// With names the Namespace, if the object was archived as part of one. The rule and the times are then the Namespace's.
 	With string `json:"withNamespace,omitempty"`
-	// Objects are the one that was deleted, and then the contents of a Namespace.
+	// Objects are the one that was deleted, and then what went with it.
 	Objects []*unstructured.Unstructured `json:"-"`
 
 	key string
@@ -71,6 +71,9 @@ func Find(ctx context.Context, store *archive.Archive, query Query) (entries []E
 	}
 	if err != nil {
 		return nil, nil, err
+	}
+	if query.Begin != nil {
+		query.Begin(len(keys))
 	}
 	doubtful := map[string]bool{}
 	var mu sync.Mutex
@@ -97,7 +100,7 @@ func Find(ctx context.Context, store *archive.Archive, query Query) (entries []E
 
 func (q Query) read(ctx context.Context, store *archive.Archive, key string) (entry Entry, picked bool, err error) {
 	if q.Read != nil {
-		q.Read.Add(1)
+		q.Read()
 	}
 	if entry.Deletion, err = store.Read(ctx, key, nil); err != nil {
 		return entry, false, err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -18,146 +17,157 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/decide"
-	"github.com/kube-lapse/lapse/deleter/archive"
 )
 
-// Outcome is what became of an object.
-type Outcome string
-
-// Present is for one of a Namespace's contents that is there already, and Exists for an object that was asked for.
-const (
-	Restored Outcome = "restored"
-	Present  Outcome = "present"
-	Exists   Outcome = "exists"
-	Failed   Outcome = "failed"
-)
-
-// Result concerns one object.
-type Result struct {
-	Resource  string  `json:"resource"`
-	Namespace string  `json:"namespace,omitempty"`
-	Name      string  `json:"name"`
-	Outcome   Outcome `json:"outcome"`
-	Detail    string  `json:"detail,omitempty"`
-	// NotArchived is what went with a Namespace and cannot come back, if its entry says so.
-	NotArchived *archive.Omissions `json:"notArchived,omitempty"`
-}
-
-// Gaps says what the entry of a Namespace lacks.
-func (r Result) Gaps() (gaps []string) {
-	if r.Resource != namespaces {
-		return nil
-	}
-	subject := "the archive of the Namespace " + r.Name
-	if r.NotArchived == nil {
-		return []string{subject + " does not say what it lacks: that is its Secrets, unless lapse ran with --archive-secrets, and all that lapse could not list"}
-	}
-	if secrets := r.NotArchived.Secrets; len(secrets) > 0 {
-		gaps = append(gaps, subject+" lacks these, as lapse ran without --archive-secrets: secrets/"+strings.Join(secrets, ", secrets/"))
-	}
-	if resources := r.NotArchived.Resources; len(resources) > 0 {
-		gaps = append(gaps, subject+" lacks any objects of these resources, which lapse could not list: "+strings.Join(resources, ", "))
-	}
-	return gaps
-}
+// fieldManager is known to the chart's admission policies.
+const fieldManager = "lapse-restore"
 
 // Config is what Restore needs.
 type Config struct {
 	Client dynamic.Interface
 	Mapper meta.RESTMapper
+	// Mark is the value of decide.RestoredLabel on each object that is given a protection.
+	Mark string
+	// DryRun has the API server judge each object whose Namespace exists, and store none.
+	DryRun bool
+	// Begin hears how many results there will be, and Report of each.
+	Begin  func(total int)
 	Report func(Result)
 }
 
 // piece is an object on its way back.
 type piece struct {
 	*unstructured.Unstructured
-	asked       bool // as opposed to one of a Namespace's contents
-	started     bool
-	notArchived *archive.Omissions
+	asked  bool // as opposed to one that went along with another
+	result Result
+	notes  []string
+	client dynamic.ResourceInterface
+	// made is the object that now stands for it. It is nil if there is none, and in a dry run.
+	made *unstructured.Unstructured
+	// settled is set once it has had its last try. dependents are those that were made before that.
+	settled, reported bool
+	dependents        []*piece
+}
+
+func (p *piece) note(format string, values ...any) {
+	p.notes = append(p.notes, fmt.Sprintf(format, values...))
 }
 
 type restorer struct {
 	Config
-	byUID   map[types.UID]*piece
-	newUIDs map[types.UID]types.UID
-	// covered holds the Namespaces that were restored, whose protection covers their contents.
-	covered map[string]bool
+	byUID map[types.UID]*piece
+	// ours holds the Namespaces that this restore has made, whose protection covers their contents.
+	ours map[string]bool
+	// gone holds the owners that were looked for in vain.
+	gone map[types.UID]bool
 }
 
-// Restore creates the latest version of each object of the entries, which come oldest first. It never changes an
-// object that exists.
+// Restore creates the latest version of each object of the entries, which come oldest first. It changes an object that
+// exists only in a Namespace that it has made itself.
 func Restore(ctx context.Context, config Config, entries []Entry) {
-	r := &restorer{Config: config, byUID: map[types.UID]*piece{}, newUIDs: map[types.UID]types.UID{}, covered: map[string]bool{}}
-	var pieces []*piece
+	r := &restorer{Config: config, byUID: map[types.UID]*piece{}, ours: map[string]bool{}, gone: map[types.UID]bool{}}
+	pieces, omitted := r.gather(entries)
+	r.Begin(len(pieces) + len(omitted))
+	for _, entry := range omitted {
+		r.Report(Result{Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, Outcome: Failed, Detail: "only its deletion was recorded, as lapse ran without --archive-secrets"})
+	}
+	var refused []*piece
+	for stage, members := range inStages(pieces, r.byUID) {
+		members = r.tryEach(ctx, members, asItWas)
+		if stage == serviceStage { // a new port must not be one that another is about to ask for
+			members = r.tryEach(ctx, members, adapting)
+		}
+		refused = append(refused, members...)
+	}
+	r.tryEach(ctx, refused, lastTry) // what came later may be what they lacked
+	for _, p := range pieces {
+		if p.made != nil { // after an interrupt, its owner has not come
+			r.finish(context.WithoutCancel(ctx), p)
+		}
+	}
+}
+
+func (r *restorer) gather(entries []Entry) (pieces []*piece, omitted []Entry) {
 	seen, taken := map[string]bool{}, map[string]bool{}
 	for _, entry := range slices.Backward(entries) {
 		if seen[entry.String()] {
 			continue
 		}
 		if seen[entry.String()] = true; entry.Omitted {
-			r.Report(Result{Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, Outcome: Failed, Detail: "only its deletion was recorded, as lapse ran without --archive-secrets"})
+			omitted = append(omitted, entry)
 		}
+		others := contentsOf(entry)
 		for i, object := range entry.Objects {
-			if name := path.Join(kindOf(object), object.GetNamespace(), object.GetName()); !taken[name] && (i == 0 || !comesBackByItself(object)) {
-				taken[name], r.byUID[object.GetUID()] = true, &piece{Unstructured: object, asked: i == 0}
-				if pieces = append(pieces, r.byUID[object.GetUID()]); i == 0 {
-					r.byUID[object.GetUID()].notArchived = entry.NotArchived
-				}
+			name := nameOf(kindOf(object), object)
+			if taken[name] || i > 0 && others.leavesOut(object) {
+				continue
+			}
+			p := &piece{Unstructured: object, asked: i == 0, result: Result{Resource: kindOf(object), Namespace: object.GetNamespace(), Name: object.GetName()}}
+			if taken[name], r.byUID[object.GetUID()], pieces = true, p, append(pieces, p); p.asked {
+				p.result.NotArchived = entry.NotArchived
 			}
 		}
 	}
-	slices.SortStableFunc(pieces, func(a, b *piece) int { return rank(a) - rank(b) })
-	for _, each := range pieces {
-		r.restore(ctx, each)
+	return pieces, omitted
+}
+
+// try says how far a try may go.
+type try int
+
+const (
+	asItWas try = iota
+	adapting
+	lastTry
+)
+
+// tryEach returns the pieces that were refused.
+func (r *restorer) tryEach(ctx context.Context, pieces []*piece, how try) (refused []*piece) {
+	for _, p := range pieces {
+		if ctx.Err() != nil {
+			break
+		}
+		err := r.create(ctx, p, how)
+		if apierrors.IsAlreadyExists(err) {
+			err = r.meet(ctx, p)
+		}
+		if err != nil && how != lastTry {
+			refused = append(refused, p)
+			continue
+		} else if err != nil {
+			p.result.Outcome, p.result.Protected, p.notes = Failed, false, []string{explain(err, p)}
+		}
+		r.settle(ctx, p)
+	}
+	return refused
+}
+
+// settle finishes the piece and those that were made before it, as far as their owners have all had their turn.
+func (r *restorer) settle(ctx context.Context, p *piece) {
+	p.settled = true
+	for _, each := range append(p.dependents, p) {
+		owners := each.GetOwnerReferences()
+		if i := slices.IndexFunc(owners, r.isToCome); i >= 0 && each.made != nil {
+			r.byUID[owners[i].UID].dependents = append(r.byUID[owners[i].UID].dependents, each)
+		} else {
+			r.finish(ctx, each)
+		}
 	}
 }
 
-// rank puts first what Pods need in order to be admitted or to start as they did.
-func rank(p *piece) int {
-	first := []string{
-		"Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "ServiceAccount", "LimitRange", "NetworkPolicy.networking.k8s.io",
-		"Secret", "ConfigMap", "PersistentVolume", "PersistentVolumeClaim", "Role.rbac.authorization.k8s.io", "RoleBinding.rbac.authorization.k8s.io", "Service",
-	}
-	switch kind := kindOf(p.Unstructured); {
-	case slices.Contains(first, kind):
-		return slices.Index(first, kind)
-	case kind == "ResourceQuota": // it refuses everything until its status is worked out
-		return len(first) + 1
-	default:
-		return len(first)
-	}
+func (r *restorer) isToCome(owner metav1.OwnerReference) bool {
+	return r.byUID[owner.UID] != nil && !r.byUID[owner.UID].settled
 }
 
-// restore sees to the piece's owners first.
-func (r *restorer) restore(ctx context.Context, p *piece) {
-	if p.started || ctx.Err() != nil {
+func (r *restorer) finish(ctx context.Context, p *piece) {
+	if p.reported {
 		return
 	}
-	p.started = true
-	for _, owner := range p.GetOwnerReferences() {
-		if first := r.byUID[owner.UID]; first != nil {
-			r.restore(ctx, first)
-		}
+	if p.reported = true; p.made != nil && p.result.Outcome == Restored {
+		r.restoreOwners(ctx, p)
+		restoreManagers(ctx, p, r.byUID)
 	}
-	result := Result{Resource: kindOf(p.Unstructured), Namespace: p.GetNamespace(), Name: p.GetName(), Outcome: Restored, NotArchived: p.notArchived}
-	client, resource, err := r.clientFor(p.GroupVersionKind(), p.GetNamespace())
-	if err == nil {
-		result.Resource = resource.String()
-		result.Detail, err = r.create(ctx, client, p)
-	}
-	switch {
-	case err == nil:
-	case apierrors.IsAlreadyExists(err):
-		if result.Outcome, result.Detail = Present, "it is left as it is"; p.asked {
-			result.Outcome = Exists
-		}
-		if current, err := client.Get(ctx, p.GetName(), metav1.GetOptions{}); err == nil && current.GetDeletionTimestamp() != nil {
-			result.Outcome, result.Detail = Failed, "it is still being deleted: try again once it is gone"
-		}
-	default:
-		result.Outcome, result.Detail = Failed, explain(err, p)
-	}
-	r.Report(result)
+	p.result.Detail = strings.Join(p.notes, "; ")
+	r.Report(p.result)
 }
 
 func explain(err error, p *piece) string {
@@ -180,40 +190,47 @@ func (r *restorer) clientFor(kind schema.GroupVersionKind, namespace string) (dy
 	return r.Client.Resource(mapping.Resource).Namespace(namespace), mapping.Resource.GroupResource(), nil
 }
 
-func (r *restorer) create(ctx context.Context, client dynamic.ResourceInterface, p *piece) (note string, err error) {
+// draft returns the object as it is to be sent.
+func (r *restorer) draft(ctx context.Context, p *piece) *unstructured.Unstructured {
 	object := p.DeepCopy()
-	note = r.prepare(ctx, object)
+	p.notes = nil
+	if note := r.prepare(ctx, object); note != "" {
+		p.note("%s", note)
+	}
 	object.SetOwnerReferences(r.livingOwners(ctx, p))
-	if !r.covered[p.GetNamespace()] {
-		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{decide.ProtectLabel: "true"}))
+	unstructured.RemoveNestedField(object.Object, "metadata", "labels", decide.RestoredLabel)
+	if p.result.Protected = !r.ours[p.GetNamespace()]; p.result.Protected {
+		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{decide.ProtectLabel: "true", decide.RestoredLabel: r.Mark}))
 	}
-	options := metav1.CreateOptions{FieldManager: "lapse-restore"}
-	created, err := client.Create(ctx, object, options)
-	if apierrors.IsInvalid(err) && kindOf(object) == "Service" {
-		dropAddresses(object)
-		created, err = client.Create(ctx, object, options)
-		note = "its address or a node port was taken, so it has new ones"
-	}
-	if err != nil {
-		return "", err
-	}
-	if r.newUIDs[p.GetUID()] = created.GetUID(); kindOf(object) == "Namespace" {
-		r.covered[p.GetName()] = true
-	}
-	return note, nil
+	return object
 }
 
-// livingOwners leaves out each that is not known to exist, as the garbage collector would delete the object for it.
-func (r *restorer) livingOwners(ctx context.Context, p *piece) (living []metav1.OwnerReference) {
-	for _, owner := range p.GetOwnerReferences() {
-		if uid, restored := r.newUIDs[owner.UID]; restored {
-			owner.UID = uid
-			living = append(living, owner)
-		} else if client, _, err := r.clientFor(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), p.GetNamespace()); err == nil {
-			if current, err := client.Get(ctx, owner.Name, metav1.GetOptions{}); err == nil && current.GetUID() == owner.UID && current.GetDeletionTimestamp() == nil {
-				living = append(living, owner)
-			}
+func (r *restorer) create(ctx context.Context, p *piece, how try) (err error) {
+	var resource schema.GroupResource
+	if p.client, resource, err = r.clientFor(p.GroupVersionKind(), p.GetNamespace()); err != nil {
+		return err
+	}
+	object, options := r.draft(ctx, p), metav1.CreateOptions{FieldManager: fieldManager}
+	if p.result.Resource, p.result.Outcome = resource.String(), Restored; r.DryRun {
+		if options.DryRun = []string{metav1.DryRunAll}; r.ours[p.GetNamespace()] {
+			return nil // the API server judges nothing in a Namespace that is not there
 		}
 	}
-	return living
+	made, err := p.client.Create(ctx, object, options)
+	for how != asItWas && kindOf(object) == "Service" && giveUpRefused(p, object, err) {
+		made, err = p.client.Create(ctx, object, options)
+	}
+	if err != nil {
+		return err
+	}
+	if kindOf(object) == "Namespace" {
+		r.ours[p.GetName()] = true
+	}
+	if !r.DryRun {
+		p.made = made
+		restoreStatus(ctx, p)
+		undoDefaults(ctx, p)
+		r.awaitEffect(ctx, p)
+	}
+	return nil
 }

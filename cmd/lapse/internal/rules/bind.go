@@ -49,7 +49,8 @@ func (c *Compiled) isOf(document *decide.Document, exceptions []*decide.Document
 
 // Binder holds the settings that bear on every policy.
 type Binder struct {
-	Scope decide.Scope
+	Scope  decide.Scope
+	Guards decide.Guards
 	// MaxDeletes and MaxDeletesPer are the breaker of the policies that set none. 0 leaves them without.
 	MaxDeletes    int64
 	MaxDeletesPer time.Duration
@@ -65,6 +66,8 @@ type Binding struct {
 	Stored v1alpha1.PolicyStatus
 	// wantsMore is set if the cluster lacks a resource or a right that the policy could use.
 	wantsMore bool
+	// needs is where it could use a right that the whole cluster does not grant.
+	needs []decide.Target
 }
 
 // Bind holds a version of a compiled policy against the cluster.
@@ -93,13 +96,55 @@ func (b Binder) Bind(document *decide.Document, compiled *Compiled, view informe
 	}
 	if missing := b.Scope.MissingRights(rule, rule.Verbs, view.Granted); missing != nil {
 		bound.wantsMore = true
-		stop(decide.Forbidden, fmt.Errorf("lapse cannot %s: grant that %s", missing, decide.GrantAdvice))
-	} else if b.Scope.MissingRights(rule, decide.Watch, view.Granted) != nil {
-		bound.wantsMore, rule.Scans = true, true
+		stop(decide.Forbidden, fmt.Errorf("lapse cannot %s: grant that %s", missing, missing.Advice()))
+	} else if b.fitReads(rule, view) {
+		bound.wantsMore = true
 	}
-	bound.wantsMore = bound.wantsMore || len(rule.Notes) > 0 // it may have passed over a kind
+	if !compiled.Policy.Suspended {
+		bound.needs = b.needs(compiled.Policy, rule, view)
+	}
+	bound.wantsMore = bound.wantsMore || len(rule.Notes) > 0 || len(bound.needs) > 0 // with notes, it may have passed over a kind
+	rule.Notes = append(rule.Notes, b.Guards.Notes(rule, compiled.Policy.Namespaces())...)
 	if rule.Name, rule.Policy, bound.Rule = Name(document), document, rule; rule.Limits.MaxDeletes == 0 && b.MaxDeletes > 0 {
 		rule.Limits.MaxDeletes, rule.Limits.Per = b.MaxDeletes, b.MaxDeletesPer
 	}
 	return bound
+}
+
+// fitReads has a rule scan where lapse may not watch, and reports whether there is such a place.
+func (b Binder) fitReads(rule *decide.Rule, view informers.View) (unwatched bool) {
+	rule.ListsByName = map[decide.Area]bool{}
+	for _, where := range b.Scope.AreasOf(rule) {
+		granted := view.Granted(decide.Target{Area: where})
+		if unwatched = unwatched || !granted.Has(decide.VerbsToRead); !granted.Has(decide.List) {
+			rule.ListsByName[where] = true
+		}
+	}
+	rule.Scans = rule.Scans || unwatched
+	return unwatched
+}
+
+// needs returns where a Role, or a right by name, could give the policy what it lacks in the whole cluster.
+func (b Binder) needs(compiled *policy.Policy, rule *decide.Rule, view informers.View) (targets []decide.Target) {
+	everywhere := func(resource *decide.Resource) decide.Verbs {
+		return view.Granted(decide.Target{Area: resource.Everywhere()})
+	}
+	for _, where := range b.Scope.AreasOf(rule) {
+		if where.Namespace != "" && !everywhere(where.Resource).Has(rule.Verbs|decide.Watch) {
+			targets = append(targets, decide.Target{Area: where})
+		}
+		for _, name := range rule.Names[where.Resource] {
+			if !view.Granted(decide.Target{Area: where}).Has(rule.Verbs & rule.VerbsByName(where.Resource)) {
+				targets = append(targets, decide.Target{Area: where, Name: name})
+			}
+		}
+	}
+	// The controller simply tries a lookup, but the commands go by the rights that it publishes.
+	for _, reach := range compiled.Reach() {
+		i := slices.IndexFunc(view.Resources, func(r *decide.Resource) bool { return r.Namespaced && r.GroupResource() == reach.GroupResource })
+		if rule.Namespace != "" && i >= 0 && !everywhere(view.Resources[i]).Has(decide.VerbsNamed([]string{reach.Verb})) {
+			targets = append(targets, decide.Target{Area: view.Resources[i].In(rule.Namespace)})
+		}
+	}
+	return targets
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,7 @@ type Set struct {
 	known    map[types.UID]*knownPolicy
 	compiled map[types.UID]*Compiled
 	reviews  int64
+	needs    []decide.Target
 }
 
 // knownPolicy is one generation of a policy. It is compiled once, and bound again after each review of the cluster.
@@ -50,6 +52,7 @@ type knownPolicy struct {
 	policystatus.Policy
 	compiled  *Compiled          // nil while it is put off
 	ungrouped []*decide.Resource // the custom ones that it was last found to name without their group
+	needs     []decide.Target
 	// awaited is the review that was asked for on its behalf, if one was, and awaitedFor the policy as it then was.
 	awaited    int64
 	awaitedFor *Compiled
@@ -63,6 +66,9 @@ func NewSet(config Config) *Set { return &Set{config: config, outdated: wake.New
 // Outdated implements informers.Rules.
 func (s *Set) Outdated() <-chan struct{} { return s.outdated }
 
+// Needs implements informers.Rules.
+func (s *Set) Needs() []decide.Target { return s.needs }
+
 // Term implements informers.Rules.
 func (s *Set) Term() (int64, context.Context) { return s.config.Status.LastTerm() }
 
@@ -72,6 +78,7 @@ func (s *Set) Update(view informers.View) (rules []*decide.Rule) {
 	rebind := s.rebind.Swap(false) || view.Reviews != s.reviews
 	known := map[types.UID]*knownPolicy{}
 	var policies []policystatus.Policy
+	s.needs = nil
 	for _, document := range view.Policies {
 		next, compiled := cmp.Or(s.known[document.UID()], &knownPolicy{}), s.compiled[document.UID()]
 		if compiled == nil {
@@ -84,7 +91,7 @@ func (s *Set) Update(view informers.View) (rules []*decide.Rule) {
 		if known[document.UID()] = next; next.Document != nil {
 			policies = append(policies, next.Policy)
 		}
-		if next.Rule != nil {
+		if s.needs = append(s.needs, next.needs...); next.Rule != nil {
 			rules = append(rules, next.Rule)
 		}
 	}
@@ -101,7 +108,7 @@ func (s *Set) stands(known *knownPolicy, document *decide.Document, compiled *Co
 
 // putOff leaves a policy without a rule for a moment.
 func (s *Set) putOff(before *knownPolicy, document *decide.Document, why string) *knownPolicy {
-	next := &knownPolicy{Policy: before.Policy, ungrouped: before.ungrouped, awaited: before.awaited, awaitedFor: before.awaitedFor}
+	next := &knownPolicy{Policy: before.Policy, ungrouped: before.ungrouped, needs: before.needs, awaited: before.awaited, awaitedFor: before.awaitedFor}
 	if before.Document != nil {
 		next.Document, next.Rule, next.Reason, next.Detail, next.openTick = document, nil, decide.Unknown, why, s.openTick(before, document)
 	}
@@ -115,7 +122,8 @@ func (s *Set) bind(before *knownPolicy, document *decide.Document, compiled *Com
 	// that is known, whose objects the policy must not take for its own.
 	ungrouped := namedWithoutGroup(compiled, bound.Rule, view.Resources)
 	doubtful := slices.ContainsFunc(ungrouped, func(r *decide.Resource) bool { return !slices.Contains(before.ungrouped, r) })
-	if (bound.wantsMore || doubtful) && before.awaitedFor != compiled && before.compiled != compiled {
+	unasked := slices.ContainsFunc(bound.needs, func(need decide.Target) bool { return !slices.Contains(before.needs, need) })
+	if before.needs = bound.needs; unasked || (bound.wantsMore || doubtful) && before.awaitedFor != compiled && before.compiled != compiled {
 		before.awaited, before.awaitedFor = view.AskForReview(), compiled
 	}
 	if view.Reviews < before.awaited && bound.Stopped.Reason != decide.Suspended && (doubtful || bound.wantsMore && bound.Stopped.Reason != "") {
@@ -128,7 +136,7 @@ func (s *Set) bind(before *knownPolicy, document *decide.Document, compiled *Com
 			bound.Stopped = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("discovery lacks the CRD %s, which makes a name ambiguous: write %s", name, ungrouped[i])}
 		}
 	}
-	next := &knownPolicy{Policy: policystatus.Policy{Document: document, Name: Name(document), Stored: bound.Stored, Term: view.Term(document)}, compiled: compiled}
+	next := &knownPolicy{Policy: policystatus.Policy{Document: document, Name: Name(document), Stored: bound.Stored, Term: view.Term(document)}, compiled: compiled, needs: bound.needs}
 	if before.Rule != nil && view.Revoked(before.Rule) {
 		before.Rule = nil
 	}
@@ -168,7 +176,7 @@ func namedWithoutGroup(compiled *Compiled, rule *decide.Rule, served []*decide.R
 }
 
 func readsAlike(a, b *decide.Rule) bool {
-	return slices.Equal(a.Resources, b.Resources) && a.Scans == b.Scans
+	return slices.Equal(a.Resources, b.Resources) && a.Scans == b.Scans && maps.Equal(a.ListsByName, b.ListsByName)
 }
 
 // since makes up for the ticks that passed before lapse met the policy, and loses no run to a change in the cluster.

@@ -45,7 +45,7 @@ func withRig(t *testing.T, test func(*rig)) {
 		})
 		r.view = informers.View{
 			Resources: []*decide.Resource{{GroupVersionResource: schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}, Kind: "ConfigMap", Namespaced: true}},
-			Granted:   func(decide.Area) decide.Verbs { return r.granted },
+			Granted:   func(decide.Target) decide.Verbs { return r.granted },
 			Term:      func(*decide.Document) int64 { return 0 },
 			Revoked:   func(*decide.Rule) bool { return false },
 			AskForReview: func() int64 {

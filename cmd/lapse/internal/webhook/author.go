@@ -38,31 +38,32 @@ type need struct {
 	verbs      []string // one is enough
 	resource   schema.GroupResource
 	namespaces []string
-	// subresource and name are empty unless they narrow it.
-	subresource, name string
+	// subresource and names are empty unless they narrow it.
+	subresource string
+	names       []string
 }
 
-func needOn(resource *decide.Resource, namespaces []string, verbs ...string) need {
+func needOn(rule *decide.Rule, resource *decide.Resource, namespaces []string, verbs ...string) need {
 	if !resource.Namespaced {
 		namespaces = nil
 	}
-	return need{verbs: verbs, resource: resource.GroupResource(), namespaces: namespaces}
+	return need{verbs: verbs, resource: resource.GroupResource(), namespaces: namespaces, names: rule.Names[resource]}
 }
 
 // check keeps a policy from being a way to gain rights. Which objects go, and the counts in status, tell its author
 // what its expressions have read.
 func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decide.Rule) error {
 	for _, resource := range rule.Resources {
-		a.require(ctx, needOn(resource, compiled.Namespaces(), "delete"))
+		a.require(ctx, needOn(rule, resource, compiled.Namespaces(), "delete"))
 		if compiled.HasExpressions() {
-			a.require(ctx, needOn(resource, compiled.Namespaces(), "get", "list"))
+			a.require(ctx, needOn(rule, resource, compiled.Namespaces(), "get", "list"))
 		}
 	}
 	if compiled.ReadsNamespace() {
 		a.require(ctx, need{verbs: []string{"get"}, resource: schema.GroupResource{Resource: "namespaces"}, namespaces: compiled.Namespaces()})
 	}
 	for _, reach := range compiled.Reach() {
-		a.require(ctx, need{[]string{reach.Verb}, reach.GroupResource, reach.Namespaces, reach.Subresource, reach.Name})
+		a.require(ctx, need{[]string{reach.Verb}, reach.GroupResource, reach.Namespaces, reach.Subresource, slices.DeleteFunc([]string{reach.Name}, func(name string) bool { return name == "" })})
 	}
 	var advice string
 	if slices.ContainsFunc(a.missing, func(right decide.Right) bool { return right.Resource.Resource == kyverno.Any }) {
@@ -72,8 +73,10 @@ func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decid
 	case a.err != nil:
 		return fmt.Errorf("the author's rights cannot be checked: %w", a.err)
 	case a.missing != nil:
-		return fmt.Errorf("%q cannot %s, and a policy can do only what its author can%s. This ClusterRole grants that, once it is bound to them:\n%s",
-			a.Username, a.missing, advice, clusterRole(a.missing, false))
+		if slices.ContainsFunc(a.missing, func(right decide.Right) bool { return right.Namespace == "" }) {
+			advice += ". A ClusterRole has yet to be bound to them"
+		}
+		return fmt.Errorf("%q cannot %s, and a policy can do only what its author can%s%s%s", a.Username, a.missing, advice, beforeCure, cure(a.missing, a.Username, false))
 	default:
 		return nil
 	}
@@ -84,21 +87,24 @@ func (a *author) require(ctx context.Context, wanted need) {
 	resource.Resource = strings.TrimSuffix(resource.Resource+"/"+wanted.subresource, "/")
 	for _, namespace := range a.lacksIn(ctx, wanted) {
 		if !slices.ContainsFunc(a.missing, func(known decide.Right) bool {
-			return known.Verbs[0] == wanted.verbs[0] && known.Resource.String() == resource.String() && known.Namespace == namespace
+			return known.Verbs[0] == wanted.verbs[0] && known.Resource.String() == resource.String() && known.Namespace == namespace && slices.Equal(known.Names, wanted.names)
 		}) {
-			a.missing = append(a.missing, decide.Right{Verbs: wanted.verbs[:1], Resource: resource, Namespace: namespace})
+			a.missing = append(a.missing, decide.Right{Verbs: wanted.verbs[:1], Resource: resource, Namespace: namespace, Names: append([]string(nil), wanted.names...)})
 		}
 	}
 }
 
 // lacksIn returns the namespaces in which the author does not have the right. An empty one stands for the whole cluster.
 func (a *author) lacksIn(ctx context.Context, wanted need) []string {
-	mayIn := func(namespace string) bool {
+	mayOn := func(namespace, name string) bool {
 		return slices.ContainsFunc(wanted.verbs, func(verb string) bool {
 			return a.may(ctx, authorizationv1.ResourceAttributes{
-				Verb: verb, Namespace: namespace, Group: wanted.resource.Group, Resource: wanted.resource.Resource, Subresource: wanted.subresource, Name: wanted.name,
+				Verb: verb, Namespace: namespace, Group: wanted.resource.Group, Resource: wanted.resource.Resource, Subresource: wanted.subresource, Name: name,
 			})
 		})
+	}
+	mayIn := func(namespace string) bool {
+		return mayOn(namespace, "") || len(wanted.names) > 0 && !slices.ContainsFunc(wanted.names, func(name string) bool { return !mayOn(namespace, name) })
 	}
 	switch {
 	case mayIn(""):

@@ -29,7 +29,7 @@ func (s *Server) impactWarnings(ctx context.Context, passed admitted) []string {
 	defer cancel()
 	for _, resource := range passed.rule.Resources {
 		// A dry run of a policy must not be a way to list.
-		if len(passed.author.lacksIn(ctx, needOn(resource, passed.namespaces, "list"))) > 0 && passed.author.err == nil {
+		if len(passed.author.lacksIn(ctx, needOn(&decide.Rule{}, resource, passed.namespaces, "list"))) > 0 && passed.author.err == nil {
 			return []string{fmt.Sprintf("lapse does not say how many objects this policy deletes at once, since you may not list %s", resource)}
 		}
 	}

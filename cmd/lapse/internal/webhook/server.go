@@ -42,6 +42,7 @@ const (
 type Cluster interface {
 	Resources(context.Context) ([]*decide.Resource, error)
 	Missing(context.Context, *decide.Rule) (decide.Rights, error)
+	Username(context.Context) (string, error)
 }
 
 // Config is what a Server needs.
@@ -52,6 +53,7 @@ type Config struct {
 	Configuration string
 	Cluster       Cluster
 	Scope         decide.Scope
+	Guards        *decide.Guards
 	Compiler      policy.Compiler
 	// Count returns what it has counted so far along with an error.
 	Count func(context.Context, *decide.Rule) (Impact, error)
@@ -145,7 +147,7 @@ func (s *Server) serve(response http.ResponseWriter, request *http.Request) {
 		answer.Warnings = slices.Concat(answer.Warnings, s.impactWarnings(counting, passed))
 	case err == nil:
 	case s.config.DryRun && review.Request.Resource.Group != v1alpha1.Group:
-		cause, _, _ := strings.Cut(err.Error(), ". This ClusterRole")
+		cause, _, _ := strings.Cut(err.Error(), beforeCure)
 		answer.Warnings = []string{"lapse would refuse this policy: " + strings.Join(strings.Fields(cause), " ")} // a warning is one line
 	default:
 		answer.Allowed, answer.Result = false, &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: err.Error()}

@@ -5,18 +5,14 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
 
-	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/expiry"
@@ -65,7 +61,9 @@ func (s *Server) validate(ctx context.Context, request *admissionv1.AdmissionReq
 		// A change to an object restarts its duration only under a policy that is older than the change.
 		passed.rule, rule.Policy = rule, decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{UID: written.GetUID(), CreationTimestamp: written.GetCreationTimestamp()}, nil)
 	}
-	return passed, s.checkController(ctx, rule)
+	warnings, err := s.checkController(ctx, rule)
+	passed.warnings = slices.Concat(passed.warnings, s.config.Guards.Notes(rule, compiled.Namespaces()), warnings)
+	return passed, err
 }
 
 // checkAppliedNulls looks at the file that kubectl apply has read. kubectl drops its nulls from the object that it
@@ -96,39 +94,20 @@ func atMostStops(old, written unstructured.Unstructured) bool {
 	return equality.Semantic.DeepEqual(before, after)
 }
 
-func (s *Server) checkController(ctx context.Context, rule *decide.Rule) error {
+// checkController returns a warning in the place of an error for rights that may follow.
+func (s *Server) checkController(ctx context.Context, rule *decide.Rule) (warnings []string, err error) {
 	if err := s.config.Scope.Admit(rule); err != nil {
-		return err
+		return nil, err
 	}
 	missing, err := s.config.Cluster.Missing(ctx, rule)
 	switch {
 	case err != nil:
-		return fmt.Errorf("lapse's rights cannot be checked now, so try again: %w", err)
-	case missing != nil:
-		return fmt.Errorf("lapse cannot %s. This ClusterRole grants that:\n%s", missing, clusterRole(missing, true))
-	default:
-		return nil
+		return nil, fmt.Errorf("lapse's rights cannot be checked now, so try again: %w", err)
+	case missing == nil:
+		return nil, nil
+	case rule.RightsMayFollow:
+		return []string{fmt.Sprintf("lapse cannot %s, so the policy waits until you grant that %s", missing, missing.Advice())}, nil
 	}
-}
-
-// notInName is what a lookup's resource may have, and the name of a role may not.
-var notInName = regexp.MustCompile(`[^a-z0-9.-]+`)
-
-// clusterRole returns a manifest that is ready to apply.
-// A role for lapse has all four verbs, so that a later one of the same name takes none away.
-func clusterRole(rights decide.Rights, forLapse bool) string {
-	var names []string
-	needs := rules.Needs{}
-	for _, right := range rights {
-		if needs[right.Resource.GroupResource()] |= decide.VerbsNamed(right.Verbs); forLapse {
-			needs[right.Resource.GroupResource()] = decide.AllVerbs
-		}
-		names = append(names, notInName.ReplaceAllString(right.Resource.String(), "_"))
-	}
-	prefix := "lapse-author"
-	if forLapse {
-		prefix = "lapse"
-	}
-	text, _ := yaml.Marshal(needs.Role(fmt.Sprintf("%s:for-%.200s", prefix, strings.Join(slices.Compact(names), "-")), forLapse)) // a role has no value that could fail
-	return string(text)
+	username, _ := s.config.Cluster.Username(ctx) // without it, the cure is a ClusterRole
+	return nil, fmt.Errorf("lapse cannot %s%s%s", missing, beforeCure, cure(missing, username, true))
 }

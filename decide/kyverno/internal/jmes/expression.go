@@ -34,6 +34,8 @@ type Reads struct {
 	Clock bool
 	// Paths has the fields of the member "target" outside which it reads nothing. An empty one is all of it.
 	Paths [][]string
+	// Request has the members of the member "request" that it names.
+	Request []string
 	// Computes is set if it compares or calls a function, and so must be given every number as a float64.
 	Computes bool
 }
@@ -47,7 +49,7 @@ func (r *Reads) Add(others ...Reads) {
 		for root := range other.Roots {
 			r.addRoot(root)
 		}
-		r.Paths = append(r.Paths, other.Paths...)
+		r.Paths, r.Request = append(r.Paths, other.Paths...), append(r.Request, other.Request...)
 		r.Everything, r.Body, r.Clock, r.Computes = r.Everything || other.Everything, r.Body || other.Body, r.Clock || other.Clock, r.Computes || other.Computes
 	}
 }
@@ -63,6 +65,8 @@ func (r *Reads) addPath(path []string) {
 	if path[0] == "target" {
 		r.Paths = append(r.Paths, path[1:])
 		r.Body = r.Body || len(path) == 1 || path[1] != "metadata" && path[1] != "kind"
+	} else if path[0] == "request" && len(path) > 1 {
+		r.Request = append(r.Request, path[1])
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -141,6 +142,9 @@ func newPath(b *budget.Budget, parts []part) (*Path, error) {
 		return nil, fmt.Errorf("%.200q: %w", source, err)
 	}
 	path.Reads.Add(path.compiled.Reads)
+	if path.nested { // the stand-ins name nothing
+		path.Reads.Request = slices.DeleteFunc(path.Reads.Request, func(name string) bool { return name == "x" })
+	}
 	return path, nil
 }
 

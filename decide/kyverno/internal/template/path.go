@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/kube-lapse/lapse/decide/internal/budget"
@@ -87,7 +88,11 @@ func (p *Path) source() string {
 // Explain adds to an error of the expression what can be said without quoting data.
 func (p *Path) Explain(err error) error {
 	if missing, ok := errors.AsType[jmes.MissingError](err); ok && strings.Contains(p.compiled.Source, missing.Key) {
-		return fmt.Errorf("{{ %s }}: there is no %q: give a fallback with ||", p, missing.Key)
+		advice := "give a fallback with ||"
+		if p.Reads.Roots[missing.Key] || slices.Contains(p.Reads.Request, missing.Key) { // a fallback would stand for every object
+			advice = "a cleanup has no such variable, so write target for the object"
+		}
+		return fmt.Errorf("{{ %s }}: there is no %q: %s", p, missing.Key, advice)
 	}
 	return fmt.Errorf("{{ %s }}: %w", p, err)
 }

@@ -26,6 +26,23 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [list, delete]}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kyverno:cleanup-controller:core
+  labels: {app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kyverno:cleanup-controller
+  labels: {app.kubernetes.io/component: cleanup-controller, app.kubernetes.io/instance: kyverno, app.kubernetes.io/part-of: kyverno}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "kyverno:cleanup-controller:core"}
+subjects:
+  - {kind: ServiceAccount, name: kyverno-cleanup-controller, namespace: {{ .Release.Namespace }}}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
