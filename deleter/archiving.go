@@ -50,7 +50,7 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error)
 		deletion.TTL = record.TTL()
 	}
 	var along decide.Dependents
-	if !deletion.Omitted && verdict.Propagation != metav1.DeletePropagationOrphan {
+	if verdict.Propagation != metav1.DeletePropagationOrphan {
 		if along, err = d.config.Reader.Dependents(ctx, record, verdict.Deadline); err != nil {
 			return err
 		}
@@ -61,14 +61,13 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if deletion.Omitted {
-		return d.config.Archiving.Write(ctx, deletion, func(func(map[string]any) error) error { return nil })
+	if deletion.NotArchived, err = d.omissions(ctx, key, along); err != nil {
+		return err
+	} else if deletion.Omitted {
+		return d.config.Archiving.Write(ctx, deletion, func(add func(map[string]any) error) error { return d.addAlong(ctx, key, along.Keys, add) })
 	}
 	body, err := d.config.Reader.Body(ctx, record)
 	if err != nil {
-		return err
-	}
-	if deletion.NotArchived, err = d.omissions(ctx, key, along); err != nil {
 		return err
 	}
 	return d.config.Archiving.Write(ctx, deletion, func(add func(map[string]any) error) error {

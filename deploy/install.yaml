@@ -559,6 +559,136 @@ spec:
         ' alone is not enough, as lapse finds protected objects by their labels' : ' protects nothing') +
         ': write the label lapse.dev/protect=true'
 ---
+# The same, in a namespace that has bound lapse a role of its own.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.check-protections-by-role
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Ignore
+  paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}
+  matchConstraints:
+    # No selector can pick an annotation, so this at least leaves out the most frequent writes: status and Events.
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}
+    excludeResourceRules:
+      - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], resources: [events], operations: ["*"]}
+    objectSelector:
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [lapse]}]
+  matchConditions:
+    # Kubernetes only copies what was written elsewhere, and to refuse it would stop a rollout.
+    # "lapse restore" brings an object back even if lapse can no longer see it.
+    - name: someone-means-to-protect
+      expression: >-
+        dyn(params).?subjects.orValue([]).exists(subject, subject.kind == 'ServiceAccount' && subject.name == 'lapse' &&
+        subject.?namespace.orValue('') == 'lapse') &&
+        (oldObject == null || request.resource.resource in ['persistentvolumes', 'volumesnapshotcontents'] ||
+        object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations ||
+        object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences) &&
+        (object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        [object.metadata.?labels.orValue({}), object.metadata.?annotations.orValue({})].exists(keys, keys.exists(key,
+        key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') || key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever']))) &&
+        !request.userInfo.username.matches('^system:(kube-controller-manager$|apiserver$|node:|serviceaccount:kube-system:)') &&
+        request.?options.?fieldManager.orValue('') != 'lapse-restore'
+  variables:
+    - name: resource
+      expression: "request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)"
+    - name: owners
+      expression: object.metadata.?ownerReferences.orValue([])
+    # The namespace in which a deletion that reaches this object would begin.
+    - name: home
+      expression: >-
+        string(has(object.metadata.namespace) ? object.metadata.namespace :
+        variables.resource == 'namespaces' ? object.metadata.name :
+        object.?spec.?claimRef.?namespace.or(object.?spec.?volumeSnapshotRef.?namespace).or(object.?spec.?parentRef.?namespace)
+        .or(variables.owners.filter(owner, owner.kind == 'Namespace')[?0].?name).orValue(''))
+    - name: isOutOfReach
+      expression: >-
+        has(object.metadata.deletionTimestamp) ||
+        variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
+        has(object.metadata.namespace) &&
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
+    # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
+    - name: isProtected
+      expression: >-
+        object != null && (object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (variables.resource == 'namespaces' ? object.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' :
+        object.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']))
+    # By an owner reference, or as Kubernetes' controllers delete it after a claim, a snapshot, a ServiceAccount or a Service.
+    - name: isDependent
+      expression: >-
+        size(object.metadata.?ownerReferences.orValue([])) > 0 ||
+        variables.resource in ['endpoints', 'ipaddresses.networking.k8s.io'] ||
+        variables.resource == 'persistentvolumes' && object.spec.persistentVolumeReclaimPolicy != 'Retain' ||
+        variables.resource == 'volumesnapshotcontents.snapshot.storage.k8s.io' && object.spec.deletionPolicy != 'Retain' ||
+        variables.resource == 'secrets' && object.type == 'kubernetes.io/service-account-token'
+    - name: strayKeys
+      expression: >-
+        object == null ? [] :
+        [object.metadata.?labels.orValue({})].map(keys, keys.filter(key,
+        !(key in ['lapse.dev/protect', 'cleanup.kyverno.io/ttl']) &&
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the label ' + key))[0] +
+        [object.metadata.?annotations.orValue({})].map(keys, keys.filter(key,
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the annotation ' + key))[0]
+    # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
+    - name: wasProtected
+      expression: >-
+        oldObject != null && (oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (variables.resource == 'namespaces' ? oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' :
+        oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']))
+    # By an owner reference, or as Kubernetes' controllers delete it after a claim, a snapshot, a ServiceAccount or a Service.
+    - name: wasDependent
+      expression: >-
+        size(oldObject.metadata.?ownerReferences.orValue([])) > 0 ||
+        variables.resource in ['endpoints', 'ipaddresses.networking.k8s.io'] ||
+        variables.resource == 'persistentvolumes' && oldObject.spec.persistentVolumeReclaimPolicy != 'Retain' ||
+        variables.resource == 'volumesnapshotcontents.snapshot.storage.k8s.io' && oldObject.spec.deletionPolicy != 'Retain' ||
+        variables.resource == 'secrets' && oldObject.type == 'kubernetes.io/service-account-token'
+    - name: oldStrayKeys
+      expression: >-
+        oldObject == null ? [] :
+        [oldObject.metadata.?labels.orValue({})].map(keys, keys.filter(key,
+        !(key in ['lapse.dev/protect', 'cleanup.kyverno.io/ttl']) &&
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the label ' + key))[0] +
+        [oldObject.metadata.?annotations.orValue({})].map(keys, keys.filter(key,
+        (key.matches(r'(?i)^lapse[-_./]*(dev|io|com)?[-_./]*protect(ed|ion|s)?$') && keys[key].lowerAscii() != 'false' ||
+        key.matches(r'(?i)^cleanup[-_./]*kyverno[-_./]*io[-_./]*ttl$') && keys[key].lowerAscii() in ['never', 'forever'])).map(key, 'the annotation ' + key))[0]
+    - name: newStrayKeys
+      expression: variables.strayKeys.filter(key, !(key in variables.oldStrayKeys))
+    - name: isHidden
+      expression: >-
+        [authorizer.serviceAccount('lapse', 'lapse').group(request.resource.group).resource(request.resource.resource).check('list')].all(answer, !answer.allowed() && !answer.errored())
+    - name: goesWithNamespace
+      expression: "false"
+    # A chain of owners can end in any resource, so any right to delete counts.
+    - name: deletesSomething
+      expression: "true"
+  validations:
+    - expression: >-
+        !variables.isProtected || variables.resource == 'namespaces' || variables.isOutOfReach ||
+        variables.wasProtected && (variables.wasDependent || !variables.isDependent) || !variables.isHidden ||
+        !(variables.isDependent && variables.deletesSomething || !variables.wasProtected && variables.goesWithNamespace)
+      reason: Forbidden
+      messageExpression: >-
+        'lapse has no right to list ' + variables.resource + ', so it would not see this protection, and could delete the object along with ' +
+        (size(variables.owners) > 0 ? 'its owner' : variables.isDependent ? 'what it belongs to' : 'its Namespace') +
+        ': grant lapse list and watch on ' + variables.resource +
+        ' with a ClusterRole labelled lapse.dev/aggregate-to-controller=true, or set presets.readEverything in its chart'
+    - expression: variables.isProtected || size(variables.newStrayKeys) == 0 || variables.isOutOfReach || !variables.deletesSomething
+      reason: Forbidden
+      messageExpression: >-
+        variables.newStrayKeys[0] + (variables.newStrayKeys[0] == 'the annotation lapse.dev/protect' ?
+        ' alone is not enough, as lapse finds protected objects by their labels' : ' protects nothing') +
+        ': write the label lapse.dev/protect=true'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -703,6 +833,19 @@ spec:
   policyName: lapse.check-protections
   validationActions: [Deny]
   paramRef: {name: lapse, parameterNotFoundAction: Allow}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.check-protections-by-role
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.check-protections-by-role
+  validationActions: [Deny]
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

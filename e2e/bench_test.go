@@ -81,6 +81,9 @@ func benchLeftovers(t *testing.T) int {
 }
 
 func TestTheBenchUsesASandboxOfItsOwnAndCountsOneWriteAndNoEarlyDeletion(t *testing.T) {
+	if !since(t, 32) {
+		t.Skip("needs Jobs that another controller manages")
+	}
 	t.Parallel()
 	b := newBench(t, "run", "--scenarios=Jobs,churn,idle-crds", "--scale=0.02", "--repeats=1").succeed()
 	for _, subject := range []string{"lapse", "ideal", "ttl-after-finished"} {
@@ -117,6 +120,9 @@ func TestOnARealClusterTheBenchKeepsToItsNamespaceAndCleansUpWhenInterrupted(t *
 }
 
 func TestTheBenchHoldsEachReadAgainstTheDownload(t *testing.T) {
+	if !streamsLists(t) {
+		t.Skip("needs streaming lists")
+	}
 	t.Parallel()
 	b := newBench(t, "run", "--scenarios=pods,archive", "--scale=0.002", "--repeats=1").succeed()
 	for _, subject := range []string{"lapse", "download"} {

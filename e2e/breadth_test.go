@@ -186,6 +186,9 @@ func TestTheWebhookCountsWhatGoesAtOnceAndChecksAllThatAPolicyReads(t *testing.T
 		{calling("ClusterCleanupPolicy", "/api/v1/namespaces/{{ target.data.where }}/services"), "list", "services", ""},
 	} {
 		want := strings.TrimSuffix(fmt.Sprintf("cannot %s %s in %q", step.verb, step.resource, step.namespace), ` in ""`) + ", and"
+		if step.resource == "pods/status" {
+			want = strings.Replace(want, " in ", ` named ["web"] in `, 1)
+		}
 		require.ErrorContains(t, s.tryCreate(tenant, step.policy), want)
 		s.grantIn(step.namespace, step.verb, step.resource)
 		require.NoError(t, s.tryCreate(tenant, step.policy))

@@ -55,6 +55,9 @@ func TestAServiceAccountStaysWhileItsTokenIsProtected(t *testing.T) {
 }
 
 func TestAServiceStaysWhileItsEndpointsOrItsAddressAreProtected(t *testing.T) {
+	if !since(t, 33) {
+		t.Skip("needs IPAddresses")
+	}
 	s := parallelScene(t, "services")
 	s.grant(reading, "endpoints", "ipaddresses.networking.k8s.io")
 	service := func(name string) object {

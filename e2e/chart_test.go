@@ -123,7 +123,7 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 
 	require.NoError(t, s.lapse.Stop())
 	sh.must("helm uninstall lapse -n lapse")
-	assert.Empty(t, sh.must("kubectl get "+installed+" -A -l app.kubernetes.io/name=lapse -o name"))
+	assert.Empty(t, sh.must("kubectl get "+installed+" -A -l app.kubernetes.io/name=lapse -o name | sed /unknown/d")) // an empty list of 1.30 has no items
 	s.requirePresent(policy, selected, holder, claim)
 }
 
@@ -155,7 +155,7 @@ func TestTheNamespaceOnlyChartWorksWithRolesInTwoNamespaces(t *testing.T) {
 
 	require.NoError(t, s.lapse.Stop())
 	sh.must("helm uninstall cleaner -n tools")
-	assert.Empty(t, sh.must("kubectl get "+installed+" -A -l app.kubernetes.io/name=lapse -o name"))
+	assert.Empty(t, sh.must("kubectl get "+installed+" -A -l app.kubernetes.io/name=lapse -o name | sed /unknown/d")) // an empty list of 1.30 has no items
 	s.requirePresent(policy, covered, untouched)
 }
 

@@ -92,7 +92,9 @@ func TestAnIdleRoundReviewsNoRightAndListsNothing(t *testing.T) {
 	s.awaitRequests(len(proxy.seen(rounds))+3, rounds)
 	assert.Empty(t, proxy.seen(costly)[before:])
 	assert.Empty(t, proxy.seen(func(r request) bool { return strings.HasPrefix(r.path, "/apis/events.k8s.io") }), "Events are watched once")
-	assert.Empty(t, proxy.seen(func(r request) bool { return r.verb == http.MethodGet && r.query.Has("labelSelector") }))
+	if streamsLists(t) {
+		assert.Empty(t, proxy.seen(func(r request) bool { return r.verb == http.MethodGet && r.query.Has("labelSelector") }))
+	}
 }
 
 func TestWithoutStreamingListsTheListIsPaged(t *testing.T) {

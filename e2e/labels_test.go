@@ -41,7 +41,7 @@ func TestALabelledObjectGoesAtItsDeadlineWithOneWrite(t *testing.T) {
 		if read.query.Get("labelSelector") == "app.kubernetes.io/name=lapse" {
 			continue // the search for an install
 		}
-		assert.Equal(t, "WATCH", read.verb)
+		assert.True(t, read.verb == "WATCH" || !streamsLists(t), read.verb)
 		assert.True(t, strings.HasPrefix(read.accept, "application/vnd.kubernetes.protobuf;as=PartialObjectMetadata"), read.accept)
 		assert.Contains(t, []string{decide.TTLLabel, decide.ProtectLabel}, read.query.Get("labelSelector"))
 	}

@@ -17,6 +17,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
@@ -123,4 +124,18 @@ func needs(tb testing.TB, programs ...string) {
 			tb.Skip("needs", program, "on the PATH")
 		}
 	}
+}
+
+// since reports whether the cluster's Kubernetes is at least 1.minor.
+func since(tb testing.TB, minor uint) bool {
+	tb.Helper()
+	info, err := cluster.Clientset.Discovery().ServerVersion()
+	require.NoError(tb, err)
+	return version.MustParse(info.GitVersion).Minor() >= minor
+}
+
+// streamsLists reports whether the API server can begin a watch with a list.
+func streamsLists(tb testing.TB) bool {
+	tb.Helper()
+	return since(tb, 34)
 }

@@ -165,8 +165,11 @@ func ago(duration time.Duration) string { return time.Now().Add(-duration).UTC()
 
 func (s *scene) succeed(job object, at string) object {
 	s.Helper()
-	return s.setStatus(job, fmt.Sprintf(`startTime: %q, completionTime: %[1]q, succeeded: 1,
-    conditions: [{type: SuccessCriteriaMet, status: "True", lastTransitionTime: %[1]q}, {type: Complete, status: "True", lastTransitionTime: %[1]q}]`, at))
+	conditions := `{type: Complete, status: "True", lastTransitionTime: %[1]q}`
+	if since(s, 31) {
+		conditions = `{type: SuccessCriteriaMet, status: "True", lastTransitionTime: %[1]q}, ` + conditions
+	}
+	return s.setStatus(job, fmt.Sprintf(`startTime: %q, completionTime: %[1]q, succeeded: 1, conditions: [`+conditions+`]`, at))
 }
 
 func (s *scene) fail(job object, at string) object {

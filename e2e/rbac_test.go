@@ -53,6 +53,9 @@ func TestRBACKnowsEachOfKubernetesOwnResourcesWithNoCluster(t *testing.T) {
 			got = append(got, strings.TrimSuffix(resource+"."+rule.APIGroups[0], "."))
 		}
 	}
+	if !since(t, 33) {
+		want = append(want, "ipaddresses.networking.k8s.io") // they go with Services
+	}
 	assert.ElementsMatch(t, want, got)
 	assert.Contains(t, user.refused("lapse rbac widgets"), "is not one of Kubernetes' own resources, and the cluster cannot be asked")
 	assert.Contains(t, user.refused("lapse rbac"), "name resources")

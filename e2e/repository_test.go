@@ -51,13 +51,17 @@ func TestValidateFindsOnlyRealMistakesInARepository(t *testing.T) {
 	mistaken := map[string]string{
 		"bad/broken.yaml": savedPolicy + "a: [", "bad/job.yaml": withTTL("1y") + "# ${NOT_THE_CAUSE}\n", "bad/tabs.yaml": savedJob + "\ta: b",
 		"bad/misspelt.yaml": strings.NewReplacer("2h", "${AFTER}", "exclude", "exlude", "old-jobs", "four").Replace(savedPolicy), "chart/templates/plain.yaml": withTTL("1y"),
+		"bad/behind-a-name.yaml":  strings.NewReplacer("2h", "2 fortnights", "old-jobs", "old-${ENV}").Replace(savedPolicy),
+		"bad/behind-a-limit.yaml": strings.NewReplacer("exclude", "exlude", "old-jobs", "five").Replace(savedPolicy) + "  limits:\n    maxDeletes: ${MOST}\n",
+		"bad/one-line.json":       `{"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": {"cleanup.kyverno.io/ttl": "1y"}}, "spec": {"hostname": "$(NAME)"}}`,
 	}
 	user.writeAll(mistaken)
+	user.write("bad/key.yaml", "{apiVersion: v1, kind: Pod, metadata: {annotations: {lapse.dev/protect: '${KEEP}'}}}")
 	output := user.refused("cd; lapse validate -f .")
 	for name := range mistaken {
 		assert.Regexp(t, name+`:\d+: error`, output)
 	}
-	assert.Contains(t, output, "5 errors and 0 warnings")
+	assert.Contains(t, output, "8 errors and 1 warning")
 	user.must("cd; lapse validate -f . --exclude ./bad/ --exclude '**/plain.y*ml'")
 	assert.Contains(t, user.refused("cd; lapse validate -f . --exclude '['"), "--exclude is")
 }

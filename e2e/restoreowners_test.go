@@ -98,7 +98,9 @@ func TestEntriesOfTheFirstReleaseStillRestore(t *testing.T) {
 	user.must(`lapse restore "$A" -n released job/alone`)
 	assert.Equal(t, "b", user.must("kubectl -n released get cm/owned -o jsonpath={.data.a}"))
 	assert.Equal(t, "web", user.must("kubectl -n released get cm/owned -o jsonpath={.metadata.ownerReferences[0].name}"))
-	assert.Equal(t, "1", user.must("kubectl -n released get job/alone -o jsonpath={.status.succeeded}"))
+	if since(t, 31) { // an older release refuses that status
+		assert.Equal(t, "1", user.must("kubectl -n released get job/alone -o jsonpath={.status.succeeded}"))
+	}
 	assert.Contains(t, user.must("kubectl -n released get deploy/web -o jsonpath={..manager} --show-managed-fields"), "harness")
 	assert.Contains(t, user.refused(`lapse restore "$A" -n released secret/token`), "without --archive-secrets")
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -51,6 +52,15 @@ func TestRightsCountAsPeopleGrantThem(t *testing.T) {
 		s.lapse = installed.lapse
 		return s
 	}
+	t.Run("any role of the namespace counts when a protection is written", func(t *testing.T) {
+		s := tenant(t)
+		hidden := manifest("v1", "Secret", "hidden", "", ownedBy(s.configMap("middle", ownedBy(s.configMap("top")))), protected)
+		require.NoError(t, s.tryCreate(cluster.Client, hidden))
+		s.role(coreRule("configmaps", "list, watch"), coreRule("configmaps", "get, delete", "top"))
+		s.until("admission knows the binding", func() bool { return s.tryCreate(cluster.Client, hidden) != nil })
+		require.ErrorContains(t, s.tryCreate(cluster.Client, hidden), "no right to list secrets")
+		require.NoError(t, s.tryCreate(cluster.Client, manifest("v1", "Secret", "alone", "", protected)))
+	})
 	t.Run("a Role serves its namespace's policies and guards, and no label", func(t *testing.T) {
 		s, neighbour := tenant(t), tenant(t)
 		goes, both, labelled := s.configMap("goes", doomed), s.configMap("both", `labels: {class: doomed, cleanup.kyverno.io/ttl: "0"}`), s.configMap("labelled", expired)
@@ -143,6 +153,20 @@ func TestRightsCountAsPeopleGrantThem(t *testing.T) {
 			assert.Contains(t, s.awaitReason(s.removeAtEnd(s.admit("ClusterCleanupPolicy", unique("idle"), fields...)), "Active"), want)
 		}
 	})
+}
+
+func TestATenantsNewRightToListIsNoticedBeforeADeletion(t *testing.T) {
+	s := newScene(t).withPolicies("expirypolicies")
+	s.scope = nil
+	s.grantIn(s.namespace, deleting, "configmaps")
+	s.start("--discovery-interval=1h")
+	s.awaitReason(s.removeAtEnd(s.policy("sweep", doomedConfigMaps, atOnce)), "Active")
+	top := s.configMap("top")
+	s.secret("kept", ownedBy(top), protected)
+	time.Sleep(2 * time.Second) // the reviews that the policy has caused are then over
+	s.grantIn(s.namespace, reading, "secrets")
+	s.patch(top, doomed)
+	s.requireKept(top, "ProtectedDependent")
 }
 
 func TestRBACPrintsNamesAndARoleWhereThoseWillDo(t *testing.T) {

@@ -170,7 +170,8 @@ func TestAConditionOnTheClockIsScannedPageByPageAtEachTick(t *testing.T) {
 	pages := proxy.seen(sent(http.MethodGet, "/configmaps"))
 	assert.True(t, slices.ContainsFunc(pages, func(r request) bool { return r.query.Has("continue") }))
 	assert.False(t, slices.ContainsFunc(pages, func(r request) bool {
-		return !r.query.Has("limit") || !r.query.Has("continue") && r.query.Get("limit") != "250"
+		ofMetadata := !streamsLists(t) && strings.Contains(r.accept, "PartialObjectMetadata")
+		return !r.query.Has("limit") || !r.query.Has("continue") && r.query.Get("limit") != "250" && !ofMetadata
 	}))
 
 	heal := proxy.inject(sent(http.MethodGet, "/configmaps"), answer(http.StatusInternalServerError, ""))

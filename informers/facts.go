@@ -17,7 +17,7 @@ func (c *Cluster) Facts(record *decide.Record, propagation metav1.DeletionPropag
 	key, known := record.Key(), c.snapshots.Coverage()
 	facts := decide.Facts{Halt: halted, NamespaceOutOfSight: known.LacksNamespace(key.Namespace()), NamespacesStale: known.NamespaceStale(key.Namespace())}
 	if grant := known.Grant(key.Area()); grant != nil {
-		facts.Synced, facts.MissingRight = grant.Synced.Load() && !known.Outdated.Load(), missingRight(known.Permissions, record)
+		facts.Synced, facts.MissingRight = grant.Synced.Load() && !known.OutdatedFor(key), missingRight(known.Permissions, record)
 	}
 	if key.Resource.Namespaced {
 		facts.Namespace = known.Namespace(key.Namespace())

@@ -33,6 +33,8 @@ var modules embed.FS
 
 type programs struct {
 	etcd, apiServer, controllerManager string
+	// gates makes an old release like the usual one, where the tests rely on that.
+	gates string
 }
 
 // Install fills the cache of programs if need be, and tells progress how long that takes. Start does the same.
@@ -44,7 +46,7 @@ func Install(ctx context.Context, progress io.Writer) error {
 // findPrograms returns those in $LAPSE_SANDBOX_BIN or in the cache, and fills the cache if need be.
 func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 	etcdDir := os.Getenv("LAPSE_SANDBOX_BIN")
-	kubernetesDir := etcdDir
+	kubernetesDir, gates := etcdDir, ""
 	if etcdDir == "" {
 		cache, err := os.UserCacheDir()
 		if err != nil {
@@ -54,6 +56,9 @@ func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 		in := installer{progress, strings.TrimPrefix(cmp.Or(strings.TrimSpace(os.Getenv(VersionVariable)), kubernetesVersion), "v")}
 		if !release.MatchString(in.version) {
 			return programs{}, fmt.Errorf("%s is %q: write a release, as in %s", VersionVariable, in.version, kubernetesVersion)
+		}
+		if strings.HasPrefix(in.version, "1.30.") || strings.HasPrefix(in.version, "1.31.") {
+			gates = "JobManagedBy=true"
 		}
 		kubernetesDir = filepath.Join(cache, "lapse", "kubernetes-"+in.version)
 		if err := in.once(ctx, etcdDir, in.etcd); err != nil {
@@ -67,6 +72,7 @@ func findPrograms(ctx context.Context, progress io.Writer) (programs, error) {
 		etcd:              filepath.Join(etcdDir, "etcd"),
 		apiServer:         filepath.Join(kubernetesDir, "kube-apiserver"),
 		controllerManager: filepath.Join(kubernetesDir, "kube-controller-manager"),
+		gates:             gates,
 	}, nil
 }
 

@@ -69,6 +69,7 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	plane.GetAPIServer().Configure().
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").
+		Set("feature-gates", programs.gates).
 		Set("shutdown-send-retry-after", "true").        // or it waits a minute for open watches
 		Set("service-cluster-ip-range", "127.77.0.0/16") // even Service addresses stay on loopback
 	controllers := usualControllers
@@ -79,7 +80,7 @@ func Start(ctx context.Context, config Config) (_ *Sandbox, err error) {
 	if _, err := s.environment.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start %s and %s: %w", programs.etcd, programs.apiServer, err)
 	}
-	if err := s.startManager(programs.controllerManager, controllers); err != nil {
+	if err := s.startManager(programs, controllers); err != nil {
 		return nil, fmt.Errorf("cannot start %s: %w", programs.controllerManager, err)
 	}
 	return s, nil
@@ -93,15 +94,15 @@ const (
 	furtherControllers = "serviceaccount,root-ca-cert-publisher,resourcequota,daemonset,cronjob,replicationcontroller,disruption,endpointslicemirroring,ephemeral-volume"
 )
 
-func (s *Sandbox) startManager(program, controllers string) error {
+func (s *Sandbox) startManager(programs programs, controllers string) error {
 	kubeconfig := filepath.Join(s.dir, "admin.kubeconfig")
 	if err := os.WriteFile(kubeconfig, s.environment.KubeConfig, 0o600); err != nil {
 		return err
 	}
-	manager := exec.Command(program, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
+	manager := exec.Command(programs.controllerManager, "--kubeconfig", kubeconfig, "--secure-port=0", "--leader-elect=false", //nolint:noctx // Stop ends it
 		"--use-service-account-credentials", "--kube-api-qps=500", "--kube-api-burst=1000",
 		"--service-account-private-key-file", filepath.Join(s.dir, "sa-signer.key"),
-		"--controllers="+controllers)
+		"--controllers="+controllers, "--feature-gates="+programs.gates)
 	if err := manager.Start(); err != nil {
 		return err
 	}

@@ -53,7 +53,7 @@ type Deletion struct {
 	Generation int64     `json:"generation,omitempty"`
 	Reason     string    `json:"reason"`
 	Deadline   time.Time `json:"deadline"`
-	// Omitted is set if no object follows, as for a Secret.
+	// Omitted is set if the object itself does not follow, as for a Secret. Its dependents still do.
 	Omitted bool `json:"omitted,omitempty"`
 	// NotArchived is set for a Namespace and for an owner, unless the entry is from a release that did not record it.
 	NotArchived *Omissions `json:"notArchived,omitempty"`

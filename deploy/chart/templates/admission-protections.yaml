@@ -6,20 +6,30 @@
 {{- $lapse := printf "authorizer.serviceAccount('%s', 'lapse')" .Release.Namespace }}
 {{- /* A Role can let a policy delete in any namespace, but lapse counts on reading by one only in those of its scope. */}}
 {{- $where := ".namespace(variables.home)" }}
+{{- range $byBinding := ternary (list false true) (list false) $readsRole }}
+{{- with $ }}
+{{- $name := ternary ".check-protections-by-role" ".check-protections" $byBinding }}
+{{- if $byBinding }}
+---
+# The same, in a namespace that has bound lapse a role of its own.
+{{- else }}
 # A protection that lapse could not honour is refused when it is written. If this check fails, it refuses nothing.
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-{{ include "lapse.clusterMetadata" (list . ".check-protections") }}
+{{ include "lapse.clusterMetadata" (list . $name) }}
 spec:
   failurePolicy: Ignore
-  {{- if $readsRole }}
+  {{- if $byBinding }}
+  paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding}
+  {{- else if $readsRole }}
   # The aggregated role shows whether lapse has been given a right to delete since it was installed.
   paramKind: {apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole}
   {{- end }}
   matchConstraints:
     # No selector can pick an annotation, so this at least leaves out the most frequent writes: status and Events.
     resourceRules:
-      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]{{ if $byBinding }}, scope: Namespaced{{ end }}}
     excludeResourceRules:
       - {apiGroups: ["", events.k8s.io], apiVersions: ["*"], resources: [events], operations: ["*"]}
     {{- with .Values.scope.namespaces }}
@@ -34,6 +44,10 @@ spec:
     # "lapse restore" brings an object back even if lapse can no longer see it.
     - name: someone-means-to-protect
       expression: >-
+        {{- if $byBinding }}
+        dyn(params).?subjects.orValue([]).exists(subject, subject.kind == 'ServiceAccount' && subject.name == 'lapse' &&
+        subject.?namespace.orValue('') == '{{ .Release.Namespace }}') &&
+        {{- end }}
         (oldObject == null || request.resource.resource in ['persistentvolumes', 'volumesnapshotcontents'] ||
         object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations ||
         object.metadata.?ownerReferences != oldObject.metadata.?ownerReferences) &&
@@ -99,7 +113,7 @@ spec:
         [{{ $lapse }}.group(request.resource.group).resource(request.resource.resource)
         {{- if .Values.scope.namespaces }}.namespace(object.metadata.?namespace.orValue('')){{ end }}.check('list')].all(answer, !answer.allowed() && !answer.errored())
     - name: goesWithNamespace
-      {{- if include "lapse.leavesNamespaces" . }}
+      {{- if or $byBinding (include "lapse.leavesNamespaces" .) }}
       expression: "false"
       {{- else }}
       expression: >-
@@ -109,7 +123,7 @@ spec:
         {{ $lapse }}.group('project.openshift.io').resource('projects').check('delete').allowed())
       {{- end }}
     {{- $ways := list "true" }}
-    {{- if not $grantsDelete }}
+    {{- if not (or $grantsDelete $byBinding) }}
     {{- $ways = list "variables.deletesItOrItsOwner" }}
     {{- if $readsRole }}
     {{- $ways = prepend $ways "dyn(params).?rules.orValue([]).exists(rule, rule.verbs.exists(verb, verb in ['delete', '*']))" }}
@@ -155,8 +169,12 @@ spec:
         variables.newStrayKeys[0] + (variables.newStrayKeys[0] == 'the annotation lapse.dev/protect' ?
         ' alone is not enough, as lapse finds protected objects by their labels' : ' protects nothing') +
         ': write the label lapse.dev/protect=true'
-{{ include "lapse.policyBinding" (list . ".check-protections" (include "lapse.refusal" .)) }}
-  {{- if $readsRole }}
+{{ include "lapse.policyBinding" (list . $name (include "lapse.refusal" .)) }}
+  {{- if $byBinding }}
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}
+  {{- else if $readsRole }}
   paramRef: {name: {{ include "lapse.clusterName" . }}, parameterNotFoundAction: Allow}
   {{- end }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -96,9 +95,11 @@ func (c *Client) Look(ctx context.Context, previous *Permissions, served *Catalo
 	if err != nil {
 		return nil, err
 	}
-	// What a tenant grants must not widen what is feared of the whole cluster.
-	maps.DeleteFunc(hints, func(namespace string, _ rules) bool { return tenants.Has(namespace) })
-	next := &Permissions{Catalog: served, Grants: grantsOf(answers, tenants, previous.Grants), Unknown: map[decide.Area]bool{}, hints: hints}
+	next := &Permissions{Catalog: served, Grants: grantsOf(answers, tenants, previous.Grants), Unknown: map[decide.Area]bool{}, hints: hints, tenantHints: map[string]rules{}}
+	for tenant := range tenants {
+		next.tenantHints[tenant] = hints[tenant]
+		delete(hints, tenant)
+	}
 	for where, answer := range answers {
 		next.Unsure = next.Unsure || answer.unsure != 0
 		if where.Name == "" && (answer.unknown.Has(decide.List) || where.Resource.IsNamespaces() && answer.unknown.Has(decide.Watch)) {
@@ -123,21 +124,27 @@ func areasOf(served *Catalog, namespaces []string) (areas []decide.Area) {
 // CheckForNewRights marks the current permissions as outdated, and reports true, if lapse may by now list a resource
 // that it was denied in a namespace. If the review fails, the last answer was a plain no, and stands.
 func (c *Client) CheckForNewRights(ctx context.Context, current func() *Permissions, namespace string) bool {
-	if _, reviewed := current().hints[namespace]; !reviewed {
+	if _, reviewed := current().hintIn(namespace); !reviewed {
 		namespace = ""
 	}
 	listable := c.newRights.Get(namespace, func() ([]*decide.Resource, int) { return c.findListable(ctx, current(), namespace), newRightsCost })
 	known := current()
-	found := slices.ContainsFunc(listable, func(resource *decide.Resource) bool { return !known.hints[namespace].lists(resource) })
-	if found {
-		known.Outdated.Store(true)
+	hint, _ := known.hintIn(namespace)
+	if !slices.ContainsFunc(listable, func(resource *decide.Resource) bool { return !hint.lists(resource) }) {
+		return false
 	}
-	return found
+	if _, isTenant := known.tenantHints[namespace]; !isTenant {
+		namespace = ""
+	}
+	known.outdatedIn.Store(namespace, true)
+	known.Outdated.Store(true)
+	return true
 }
 
 func (c *Client) findListable(ctx context.Context, known *Permissions, namespace string) (denied []*decide.Resource) {
+	hint, _ := known.hintIn(namespace)
 	for resource := range known.Expirable {
-		if !known.hints[namespace].lists(resource) && !known.Verbs(resource.In(namespace)).Has(decide.List) && (resource.Namespaced || namespace == "" || resource.BindsIntoNamespaces()) {
+		if !hint.lists(resource) && !known.Verbs(resource.In(namespace)).Has(decide.List) && (resource.Namespaced || namespace == "" || resource.BindsIntoNamespaces()) {
 			denied = append(denied, resource)
 		}
 	}

@@ -69,7 +69,20 @@ func TestANewRightToListOutdatesThePermissions(t *testing.T) {
 		api.Deny("secrets", decide.Delete)
 		time.Sleep(3 * time.Second)
 		assert.True(t, client.CheckForNewRights(t.Context(), current, "ci"))
-		assert.True(t, known.Outdated.Load())
+		assert.True(t, known.OutdatedFor(api.Key("ConfigMap default/any")))
+	})
+}
+
+func TestANewRightInATenantsNamespaceHoldsThatAlone(t *testing.T) {
+	withClient(t, func(t *testing.T, api *fakeapi.Server, client *Client, served *Catalog) {
+		api.Deny("secrets", decide.AllVerbs)
+		known, err := client.Look(t.Context(), &Permissions{}, served, Question{ForPolicies: []decide.Target{{Area: served.ConfigMaps().In("ci")}}})
+		require.NoError(t, err)
+		api.Deny("secrets", decide.Delete)
+		assert.True(t, client.CheckForNewRights(t.Context(), func() *Permissions { return known }, "ci"))
+		assert.True(t, known.OutdatedFor(api.Key("ConfigMap ci/any")))
+		assert.True(t, known.OutdatedFor(api.Key("Namespace ci")))
+		assert.False(t, known.OutdatedFor(api.Key("ConfigMap default/any")))
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -21,12 +22,37 @@ type Permissions struct {
 	Unknown map[decide.Area]bool
 	// Unsure is set if some review is to be made again soon.
 	Unsure bool
-	// Outdated is set once a right has been found to be newer than this look.
-	Outdated atomic.Bool
+	// Outdated is set once a right has been found to be newer than this look. outdatedIn has the tenants where that was,
+	// and the empty name for any other place.
+	Outdated   atomic.Bool
+	outdatedIn sync.Map
 	// Assumed is set if these are the rights that a controller has published, and the requests go out with others.
 	Assumed bool
 
-	hints map[string]rules // by namespace
+	// Both go by namespace. What a tenant grants must not widen what is feared of the whole cluster.
+	hints, tenantHints map[string]rules
+}
+
+// OutdatedFor reports whether a right that is newer than this look could show what the key's object takes along.
+func (p *Permissions) OutdatedFor(key decide.Key) bool {
+	if !p.Outdated.Load() {
+		return false
+	}
+	namespace := key.Namespace()
+	if key.Resource.IsNamespaces() {
+		namespace = key.Name()
+	}
+	_, everywhere := p.outdatedIn.Load("")
+	_, there := p.outdatedIn.Load(namespace)
+	return everywhere || there
+}
+
+// hintIn reports too whether the namespace's rules have been reviewed.
+func (p *Permissions) hintIn(namespace string) (hint rules, reviewed bool) {
+	if hint, reviewed = p.hints[namespace]; !reviewed {
+		hint, reviewed = p.tenantHints[namespace]
+	}
+	return hint, reviewed
 }
 
 // Grant returns that of the area or, if it has none of its own, of the whole cluster. It may be nil.

@@ -40,6 +40,11 @@ func New[K comparable, V any](clock clock.PassiveClock) *Cache[K, V] {
 
 // Get returns the answer of a read that began after the call, or a moment before. read counts its requests.
 func (c *Cache[K, V]) Get(key K, read func() (value V, requests int)) V {
+	return c.GetUnless(key, func(V) bool { return false }, read)
+}
+
+// GetUnless is Get for a caller that can tell an answer that is too old for it.
+func (c *Cache[K, V]) GetUnless(key K, tooOld func(V) bool, read func() (value V, requests int)) V {
 	asked, e := c.clock.Now(), c.use(key)
 	defer func() {
 		c.mu.Lock()
@@ -48,7 +53,7 @@ func (c *Cache[K, V]) Get(key K, read func() (value V, requests int)) V {
 	}()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if !asked.Before(e.goodUntil) {
+	if !asked.Before(e.goodUntil) || tooOld(e.value) {
 		began := c.clock.Now()
 		value, requests := read()
 		e.value, e.goodUntil = value, began.Add(min(time.Duration(requests)*perRequest, maxAge))

@@ -24,7 +24,7 @@ const (
 	censusReuse = 10
 	// A census that is quick is worth taking anew, and worth a worker's wait.
 	quickCensus   = 250 * time.Millisecond
-	censusTimeout = 20 * time.Second
+	censusTimeout = 2 * time.Minute
 )
 
 // place is a namespace or, if that is empty, what is cluster-scoped. With everywhere it is all namespaces.
@@ -36,6 +36,7 @@ type place struct {
 // census says who owns what in one place. No watch shows that, as few dependents have a label of lapse's.
 type census struct {
 	owned    map[types.UID][]dependent
+	bound    map[decide.ObjectID][]dependent
 	unlisted []*decide.Resource
 	began    time.Time
 	took     time.Duration
@@ -129,7 +130,7 @@ func (cs *censuses) take(ctx context.Context, where place, running *taking) {
 func (r reader) takeCensus(ctx context.Context, where place) *census {
 	ctx, cancel := context.WithTimeout(ctx, censusTimeout)
 	defer cancel()
-	known, c := r.Snapshots.Coverage(), &census{owned: map[types.UID][]dependent{}, began: r.Clock.Now()}
+	known, c := r.Snapshots.Coverage(), &census{owned: map[types.UID][]dependent{}, bound: map[decide.ObjectID][]dependent{}, began: r.Clock.Now()}
 	var mu sync.Mutex
 	var lists errgroup.Group
 	lists.SetLimit(concurrentLists)
@@ -165,11 +166,19 @@ func (r reader) takeCensus(ctx context.Context, where place) *census {
 }
 
 func (c *census) add(resource *decide.Resource, meta *metav1.ObjectMeta) {
-	if len(meta.OwnerReferences) == 0 || decide.Remade(schema.GroupKind{Group: resource.Group, Kind: resource.Kind}, metav1.GetControllerOfNoCopy(meta)) {
+	bindings := decide.Bindings(resource, meta, nil)
+	if len(meta.OwnerReferences)+len(bindings) == 0 || decide.Remade(schema.GroupKind{Group: resource.Group, Kind: resource.Kind}, metav1.GetControllerOfNoCopy(meta)) {
 		return
 	}
-	found := dependent{decide.NewDocument(resource, meta, nil).Key(), meta.UID}
+	found := dependentOf(resource, meta)
 	for _, owner := range meta.OwnerReferences {
 		c.owned[owner.UID] = append(c.owned[owner.UID], found)
 	}
+	for _, binding := range bindings {
+		c.bound[binding.ObjectID] = append(c.bound[binding.ObjectID], found)
+	}
+}
+
+func dependentOf(resource *decide.Resource, meta *metav1.ObjectMeta) dependent {
+	return dependent{decide.NewDocument(resource, meta, nil).Key(), meta.UID}
 }

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -46,9 +47,9 @@ func newClaims(reader reader) *claims {
 }
 
 // inspect returns the zero Veto unless the claim is in use, or may be. maker is the StatefulSet that it was made for.
-func (c *claims) inspect(ctx context.Context, claim decide.Key) (veto decide.Veto, maker *decide.Record) {
-	namespace := claim.Namespace()
-	users := c.reads.Get(namespace, func() (*claimUsers, int) { return c.read(ctx, namespace) })
+func (c *claims) inspect(ctx context.Context, record *decide.Record) (veto decide.Veto, maker *decide.Record) {
+	claim, namespace := record.Key(), record.Key().Namespace()
+	users := c.reads.GetUnless(namespace, func(earlier *claimUsers) bool { return earlier.predates(record) }, func() (*claimUsers, int) { return c.read(ctx, namespace) })
 	maker = users.making[decide.ClaimStem(claim.Name())]
 	switch user := users.mounting[claim.Name()]; {
 	case maker != nil:
@@ -105,6 +106,17 @@ func (c *claims) source(resource *decide.Resource, namespace string, bodies bool
 		return from.Where(unfinishedPods)
 	}
 	return from
+}
+
+// predates reports whether the reading is older than this version of the claim, and so may lack a Pod that came before
+// it. Versions are compared across resources: where those are stored apart, that only changes how often lapse reads.
+func (u *claimUsers) predates(claim *decide.Record) bool {
+	for _, version := range u.versions {
+		if order, err := resourceversion.CompareResourceVersion(version, claim.Version()); err == nil && order < 0 {
+			return true
+		}
+	}
+	return false
 }
 
 func (u *claimUsers) add(user *decide.Record, body map[string]any) {

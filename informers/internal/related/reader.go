@@ -33,12 +33,17 @@ func (r reader) Resolve(kind schema.GroupVersionKind, seen time.Time) (*decide.R
 	} else if resource != nil {
 		return nil, nil
 	}
+	unlisted := current.UnlistedDefinitions() // read first, so that the doubts are those of the list if it has come
 	switch doubt := r.Snapshots.Coverage().Doubts[kind.Group]; {
 	case doubt.Transient:
 		return nil, graph.ErrLookingUp
 	case doubt.Reason != "":
 		return nil, errors.New(doubt.Detail)
-	case !current.Assumed && !current.KnowsDefinitions() && current.TakenAt.Before(seen):
+	case current.Assumed:
+		return nil, nil
+	case unlisted != nil && unlisted.Failing():
+		return nil, errors.New(unlisted.Problem())
+	case unlisted != nil || !current.KnowsDefinitions() && current.TakenAt.Before(seen):
 		r.ReviewSoon()
 		return nil, graph.ErrLookingUp
 	default:

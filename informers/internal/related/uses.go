@@ -96,7 +96,7 @@ func (u *uses) inspect(ctx context.Context, record *decide.Record) {
 	}
 	if key.Resource.IsClaims() {
 		var maker *decide.Record
-		if found.veto, maker = u.claims.inspect(ctx, key); mayBeCopy && maker != nil {
+		if found.veto, maker = u.claims.inspect(ctx, record); mayBeCopy && maker != nil {
 			found.inherited = inheritedFrom(maker)
 		}
 	}

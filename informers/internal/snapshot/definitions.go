@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/watch"
 )
 
 const (
@@ -95,6 +96,16 @@ func (s *Snapshot) Namesake(resource *decide.Resource, now time.Time) (name stri
 func (s *Snapshot) KnowsDefinitions() bool {
 	return slices.ContainsFunc(s.Definitions, func(w *Documents) bool { return w.Resource.IsDefinitions() }) &&
 		!slices.ContainsFunc(s.Definitions, func(w *Documents) bool { return !w.Health().Live() })
+}
+
+// UnlistedDefinitions returns the health of a watch on CRDs or APIServices that is yet to bring its first list, or nil.
+func (s *Snapshot) UnlistedDefinitions() *watch.Health {
+	for _, w := range s.Definitions {
+		if health := w.Health(); !health.Reliable() && !health.Denied() && !w.HasListed() {
+			return health
+		}
+	}
+	return nil
 }
 
 // Defines reports whether the resource has a CRD.

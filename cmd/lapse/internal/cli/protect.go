@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/edit"
@@ -27,6 +29,13 @@ func newUnprotectCommand() *cobra.Command {
 		Long:    "Take " + decide.ProtectLabel + " off objects, and print the deadline that is then in force. One that is overdue goes at once.",
 		Example: "  lapse unprotect pvc/data --dry-run",
 	})
-	e.RunE = func(_ *cobra.Command, args []string) error { return e.apply(args, edit.Unprotect()) }
+	restore := e.Flags().String("restored", "", "only the protections that this restore has set, as its output names it")
+	e.RunE = func(_ *cobra.Command, args []string) error {
+		if !e.Flags().Changed("restored") {
+			return e.apply(args, edit.Unprotect())
+		}
+		e.kube.selector = strings.TrimPrefix(e.kube.selector+","+decide.RestoredLabel+"="+*restore, ",")
+		return e.apply(args, edit.UnprotectRestored())
+	}
 	return e.Command
 }

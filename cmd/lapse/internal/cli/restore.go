@@ -252,7 +252,7 @@ func unprotectCommand(results []restore.Result, mark string) string {
 			namespaces.Insert(result.Namespace)
 		}
 	}
-	command := fmt.Sprintf("lapse unprotect %s -l %s=%s", strings.Join(sets.List(resources), ","), decide.RestoredLabel, mark)
+	command := fmt.Sprintf("lapse unprotect %s --restored %s", strings.Join(sets.List(resources), ","), mark)
 	switch within := sets.List(namespaces.Delete("")); {
 	case len(resources) == 0:
 		return ""

@@ -24,3 +24,14 @@ func Unprotect() Change {
 		return e.grant(ctx, t, wish{patch: patch{Labels: map[string]*string{decide.ProtectLabel: nil, decide.RestoredLabel: nil}, Annotations: map[string]*string{decide.ProtectLabel: nil}}})
 	}}
 }
+
+// UnprotectRestored takes off just what a restore has put on. A protection that someone has set since then stays.
+func UnprotectRestored() Change {
+	return Change{make: func(ctx context.Context, e *Editor, t Target) error {
+		labels := map[string]*string{decide.RestoredLabel: nil}
+		if own := t.GetLabels(); own[decide.ProtectLabel] == "true" && own[decide.RestoredLabel] != "" {
+			labels[decide.ProtectLabel] = nil
+		}
+		return e.grant(ctx, t, wish{patch: patch{Labels: labels, Version: t.GetResourceVersion()}})
+	}}
+}

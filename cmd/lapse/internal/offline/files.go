@@ -148,10 +148,15 @@ func (f *Files) fail(name string, err error, severity Severity) {
 }
 
 func (f *Files) report(severity Severity, object *manifest.Object, line int, format string, values ...any) {
-	if message := fmt.Sprintf(format, values...); f.inFolder[object.File] && blamesPlaceholder(object, line, message) {
+	f.Findings = append(f.Findings, Finding{object.File, line, severity, fmt.Sprintf(format, values...)})
+}
+
+// reportOnPolicy passes over a finding that a placeholder is to blame for.
+func (f *Files) reportOnPolicy(severity Severity, object *manifest.Object, line int, format string, values ...any) {
+	if f.inFolder[object.File] && blamesPlaceholder(object, line, fmt.Sprintf(format, values...)) {
 		f.passedOver[object.File] = true
 	} else {
-		f.Findings = append(f.Findings, Finding{object.File, line, severity, message})
+		f.report(severity, object, line, format, values...)
 	}
 }
 

@@ -58,24 +58,27 @@ func (f *Files) checkMetadata(object *manifest.Object, path []string, metadata m
 			if place == "labels" {
 				meta.Labels, meta.Annotations = meta.Annotations, nil
 			}
-			f.checkKey(object, line(place, key), meta)
+			f.checkKey(object, line(place, key), meta, f.inFolder[object.File] && placeholder.MatchString(text))
 		}
 	}
 	return hasTTL
 }
 
-// checkKey takes metadata with a single label or annotation.
-func (f *Files) checkKey(object *manifest.Object, line int, meta *metav1.ObjectMeta) {
+// checkKey takes metadata with a single label or annotation. Of one whose value is yet to be filled in, it checks the key.
+func (f *Files) checkKey(object *manifest.Object, line int, meta *metav1.ObjectMeta, unfilled bool) {
 	for _, mistake := range decide.StrayKeys(meta) {
 		f.report(Warning, object, line, "%s", mistake)
 	}
 	record := new(decide.Guards).Record(&decide.Resource{}, meta)
 	for _, warning := range record.Warnings() {
-		severity := Error
-		if warning.Reason == decide.MisplacedProtection {
-			severity = Warning
+		switch {
+		case warning.Reason == decide.MisplacedProtection:
+			f.report(Warning, object, line, "%s", warning.Message)
+		case unfilled:
+			f.passedOver[object.File] = true
+		default:
+			f.report(Error, object, line, "%s", warning.Message)
 		}
-		f.report(severity, object, line, "%s", warning.Message)
 	}
 	if !record.Eligible() {
 		return

@@ -39,12 +39,14 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 		if resource == nil {
 			continue
 		}
+		before := len(f.Findings)
 		document := f.asApplied(object, resource, namespace, now)
 		if document == nil {
+			f.checkRest(object, resource, before)
 			continue
 		}
 		if first := seen[document.Key().String()]; first != nil && !f.inOtherOverlays(first, object) {
-			f.report(Warning, object, object.Line("metadata", "name"), "%s is also at %s:%d, and one would replace the other", document.Key().Name(), first.File, first.Line())
+			f.reportOnPolicy(Warning, object, object.Line("metadata", "name"), "%s is also at %s:%d, and one would replace the other", document.Key().Name(), first.File, first.Line())
 		}
 		seen[document.Key().String()], drafts = object, append(drafts, Draft{Source: object, Compiled: &rules.Compiled{Document: document}})
 		if kyverno.IsExceptions(resource.GroupResource()) {
@@ -60,13 +62,27 @@ func (f *Files) Drafts(namespace string, now time.Time) (drafts []Draft) {
 				err = draft.Policy.Inadmissible
 			}
 		}
-		if err != nil {
+		if before := len(f.Findings); err != nil {
 			f.reportSpec(Error, draft, err.Error())
+			f.checkRest(draft.Source, draft.Document.Key().Resource, before)
 		} else {
 			sound = append(sound, draft)
 		}
 	}
 	return sound
+}
+
+// checkRest follows a policy's first mistake. If that was no finding but a placeholder, it may hide a real one.
+func (f *Files) checkRest(object *manifest.Object, resource *decide.Resource, findingsBefore int) {
+	if len(f.Findings) > findingsBefore || kyverno.IsExceptions(resource.GroupResource()) {
+		return
+	}
+	filled := withStandIns(object)
+	if document := f.asApplied(filled, resource, metav1.NamespaceDefault, time.Time{}); document != nil {
+		if compiled := rules.Compile(policy.Compiler{}, document, nil, nil); compiled.Invalid != nil {
+			f.reportSpec(Error, Draft{Source: object}, compiled.Invalid.Error())
+		}
+	}
 }
 
 // Bind holds a policy against resources, and adds what that finds. One that is not among them is of the given severity.
@@ -86,7 +102,7 @@ func (f *Files) Bind(draft Draft, served []*decide.Resource, guards *decide.Guar
 }
 
 func (f *Files) reportSpec(severity Severity, draft Draft, message string) {
-	f.report(severity, draft.Source, draft.Source.LineAbout(message, "spec"), "%s %s: %s", draft.Source.GetKind(), draft.Source.GetName(), message)
+	f.reportOnPolicy(severity, draft.Source, draft.Source.LineAbout(message, "spec"), "%s %s: %s", draft.Source.GetKind(), draft.Source.GetName(), message)
 }
 
 // kindOf returns nil for an object that is no policy, with a finding if it was meant to be one.
@@ -94,7 +110,7 @@ func (f *Files) kindOf(object *manifest.Object, kinds []*decide.Resource) *decid
 	for key := range object.Object {
 		for _, meant := range []string{"apiVersion", "kind"} {
 			if key != meant && strings.EqualFold(key, meant) {
-				f.report(Error, object, object.Line(key), "unknown field %q: write %s", key, meant)
+				f.reportOnPolicy(Error, object, object.Line(key), "unknown field %q: write %s", key, meant)
 				return nil
 			}
 		}
@@ -116,12 +132,12 @@ func (f *Files) kindOf(object *manifest.Object, kinds []*decide.Resource) *decid
 		if !ours && !kyvernos && written.Group != "" {
 			severity = Warning // other projects have kinds of these names
 		}
-		f.report(severity, object, object.Line(field), "lapse does not run the %q of %q: write kind: %s and apiVersion: %s",
+		f.reportOnPolicy(severity, object, object.Line(field), "lapse does not run the %q of %q: write kind: %s and apiVersion: %s",
 			written.Kind, object.GetAPIVersion(), kinds[meant].Kind, kinds[meant].GroupVersion())
 	case ours:
-		f.report(Error, object, object.Line("kind"), "lapse has no kind %q: write ExpiryPolicy or ClusterExpiryPolicy", written.Kind)
+		f.reportOnPolicy(Error, object, object.Line("kind"), "lapse has no kind %q: write ExpiryPolicy or ClusterExpiryPolicy", written.Kind)
 	case kyvernos && (kind == "" || strings.Contains(kind, "clean") || strings.Contains(kind, "delet")):
-		f.report(Error, object, object.Line("kind"), "lapse runs no kind %q: write CleanupPolicy, ClusterCleanupPolicy, DeletingPolicy or NamespacedDeletingPolicy", written.Kind)
+		f.reportOnPolicy(Error, object, object.Line("kind"), "lapse runs no kind %q: write CleanupPolicy, ClusterCleanupPolicy, DeletingPolicy or NamespacedDeletingPolicy", written.Kind)
 	}
 	return nil
 }
@@ -130,7 +146,7 @@ func (f *Files) kindOf(object *manifest.Object, kinds []*decide.Resource) *decid
 func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, namespace string, now time.Time) *decide.Document {
 	for _, key := range slices.Sorted(maps.Keys(object.Object)) {
 		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
-			f.report(Error, object, object.Line(key), "unknown field %q: correct its spelling, or indent it under spec", key)
+			f.reportOnPolicy(Error, object, object.Line(key), "unknown field %q: correct its spelling, or indent it under spec", key)
 			return nil
 		}
 	}
@@ -139,7 +155,7 @@ func (f *Files) asApplied(object *manifest.Object, resource *decide.Resource, na
 		err = fmt.Errorf("name is %q: write one of lower-case letters, digits, hyphens and dots", meta.Name)
 	}
 	if err != nil {
-		f.report(Error, object, object.LineAbout(err.Error(), "metadata"), "metadata: %v", err)
+		f.reportOnPolicy(Error, object, object.LineAbout(err.Error(), "metadata"), "metadata: %v", err)
 		return nil
 	}
 	applied := object.DeepCopy()

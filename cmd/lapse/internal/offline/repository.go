@@ -19,10 +19,6 @@ var (
 	ownKey     = regexp.MustCompile(`(?m)^[^#\n]*(?:cleanup\.kyverno\.io|lapse\.dev)/`)
 	// templating is that of Go, Jinja, ERB, ytt and envsubst.
 	templating = regexp.MustCompile(`\{\{|\{%|<%|#@|\$\{`)
-	// A variable is filled in by Flux or envsubst. The other placeholders are those of Tekton, Argo and kustomize, which
-	// have their own meaning in a policy.
-	variable    = regexp.MustCompile(`\$\{\w+[^}]*\}`)
-	placeholder = regexp.MustCompile(variable.String() + `|\$\([\w.-]+\)|\{\{.*\}\}|^\$[A-Z_]+$`)
 )
 
 // addFromRepository takes the files that were found in folders.
@@ -91,15 +87,6 @@ func patchesOf(path string) []string {
 		names = append(names, patch.Path)
 	}
 	return names
-}
-
-// blamesPlaceholder reports whether a finding is about text that a deploy tool has yet to fill in.
-func blamesPlaceholder(object *manifest.Object, line int, message string) bool {
-	pattern := placeholder
-	if strings.Contains(object.GetAPIVersion(), "kyverno.io/") && strings.HasSuffix(object.GetKind(), "Policy") {
-		pattern = variable
-	}
-	return !strings.Contains(message, "unknown field") && (variable.MatchString(message) || object.Holds(line, pattern))
 }
 
 // inOtherOverlays reports whether two objects are for different builds of kustomize.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/informers"
 )
 
@@ -85,10 +86,12 @@ func keepEntries(object, current *unstructured.Unstructured, list string) {
 }
 
 // restoreStatus is for what no controller could work out again: that of a custom resource, and of a run that had finished.
+// A policy starts anew, or it would make up for the ticks at which it did not exist.
 func restoreStatus(ctx context.Context, p *piece) {
 	old := p.DeepCopy()
 	status, _ := old.Object["status"].(map[string]any)
-	if len(status) == 0 || informers.IsBuiltIn(p.GroupVersionKind().Group) && !hasFinished(old) || equality.Semantic.DeepEqual(status, p.made.Object["status"]) {
+	if len(status) == 0 || policy.Is(schema.ParseGroupResource(p.result.Resource)) ||
+		informers.IsBuiltIn(p.GroupVersionKind().Group) && !hasFinished(old) || equality.Semantic.DeepEqual(status, p.made.Object["status"]) {
 		return
 	}
 	for _, part := range append(mappings(old, "status", "conditions"), status) {

@@ -46,7 +46,7 @@ type Entry struct {
 	archive.Deletion
 	// With names the Namespace, if the object was archived as part of one. The rule and the times are then the Namespace's.
 	With string `json:"withNamespace,omitempty"`
-	// Objects are the one that was deleted, and then what went with it.
+	// Objects are the one that was deleted, unless it is Omitted, and then what went with it.
 	Objects []*unstructured.Unstructured `json:"-"`
 
 	key string
@@ -119,7 +119,7 @@ func (q Query) read(ctx context.Context, store *archive.Archive, key string) (en
 			entry.Objects = append(entry.Objects, object)
 		}
 	})
-	if err != nil || len(entry.Objects) == 0 {
+	if err != nil || len(entry.Objects) == 0 || entry.Omitted {
 		return entry, err == nil && !within && q.Selector == nil, err
 	}
 	if within {

@@ -51,7 +51,7 @@ func (c contents) leavesOut(object *unstructured.Unstructured) bool {
 		return object.GetAnnotations()[corev1.EndpointsLastChangeTriggerTime]+object.GetLabels()["endpoints.kubernetes.io/managed-by"] != ""
 	case "ReplicaSet.apps": // an empty one is a revision to go back to, and a paused Deployment makes none
 		replicas, stated, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
-		return controller != nil && (replicas > 0 || !stated) && (c.byUID[controller.UID] == nil || !has(c.byUID[controller.UID], "spec", "paused"))
+		return controller != nil && controller.Kind == "Deployment" && (replicas > 0 || !stated) && (c.byUID[controller.UID] == nil || !has(c.byUID[controller.UID], "spec", "paused"))
 	case "Job.batch":
 		return controller != nil && controller.Kind == "CronJob" && !hasFinished(object)
 	case "ResourceClaim.resource.k8s.io":

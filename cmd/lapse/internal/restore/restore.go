@@ -66,10 +66,13 @@ type restorer struct {
 // exists only in a Namespace that it has made itself.
 func Restore(ctx context.Context, config Config, entries []Entry) {
 	r := &restorer{Config: config, byUID: map[types.UID]*piece{}, ours: map[string]bool{}, gone: map[types.UID]bool{}}
-	pieces, omitted := r.gather(entries)
+	pieces, omitted := r.gather(ctx, entries)
 	r.Begin(len(pieces) + len(omitted))
 	for _, entry := range omitted {
-		r.Report(Result{Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, Outcome: Failed, Detail: "only its deletion was recorded, as lapse ran without --archive-secrets"})
+		r.Report(Result{
+			Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, NotArchived: entry.NotArchived,
+			Outcome: Failed, Detail: "only its deletion was recorded, as lapse ran without --archive-secrets",
+		})
 	}
 	var refused []*piece
 	for stage, members := range inStages(pieces, r.byUID) {
@@ -87,7 +90,7 @@ func Restore(ctx context.Context, config Config, entries []Entry) {
 	}
 }
 
-func (r *restorer) gather(entries []Entry) (pieces []*piece, omitted []Entry) {
+func (r *restorer) gather(ctx context.Context, entries []Entry) (pieces []*piece, omitted []Entry) {
 	seen, taken := map[string]bool{}, map[string]bool{}
 	for _, entry := range slices.Backward(entries) {
 		if seen[entry.String()] {
@@ -98,11 +101,11 @@ func (r *restorer) gather(entries []Entry) (pieces []*piece, omitted []Entry) {
 		}
 		others := contentsOf(entry)
 		for i, object := range entry.Objects {
-			name := nameOf(kindOf(object), object)
-			if taken[name] || i > 0 && others.leavesOut(object) {
+			name, asked := nameOf(kindOf(object), object), i == 0 && !entry.Omitted
+			if taken[name] || !asked && (others.leavesOut(object) || r.isRevisionOfAnother(ctx, object)) {
 				continue
 			}
-			p := &piece{Unstructured: object, asked: i == 0, result: Result{Resource: kindOf(object), Namespace: object.GetNamespace(), Name: object.GetName()}}
+			p := &piece{Unstructured: object, asked: asked, result: Result{Resource: kindOf(object), Namespace: object.GetNamespace(), Name: object.GetName()}}
 			if taken[name], r.byUID[object.GetUID()], pieces = true, p, append(pieces, p); p.asked {
 				p.result.NotArchived = entry.NotArchived
 			}
@@ -197,6 +200,7 @@ func (r *restorer) draft(ctx context.Context, p *piece) *unstructured.Unstructur
 	if note := r.prepare(ctx, object); note != "" {
 		p.note("%s", note)
 	}
+	r.detach(ctx, p, object)
 	object.SetOwnerReferences(r.livingOwners(ctx, p))
 	unstructured.RemoveNestedField(object.Object, "metadata", "labels", decide.RestoredLabel)
 	if p.result.Protected = !r.ours[p.GetNamespace()]; p.result.Protected {
