@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/e2e/fakeapi"
@@ -17,7 +18,7 @@ func TestAnOwnerOfAnUnservedKindIsUnknownUntilTheCRDsHaveBeenListed(t *testing.T
 		r.api.Apply(top, fakeapi.TTL("0"))
 		r.api.Apply("ConfigMap ci/precious", fakeapi.Protect("true"), "metadata: {ownerReferences: [{apiVersion: hidden.example.com/v1, kind: Link, name: middle, uid: middle}]}")
 		heal := r.api.Fail(fakeapi.Request{Resource: "customresourcedefinitions.apiextensions.k8s.io"}, http.StatusInternalServerError)
-		r.start()
+		r.start(func(config *Config) { config.KyvernoConfig = types.NamespacedName{} }) // its filters would be unknown too
 		fakeapi.Pass(2 * time.Minute)
 		assert.Equal(r, decide.Unknown, r.judge(top).Reason)
 		heal()
