@@ -38,3 +38,20 @@ func TestAClaimIsNotJudgedByAReadingFromBeforeItsLastChange(t *testing.T) {
 		assert.Equal(r, decide.InUse, r.judge(second).Reason)
 	})
 }
+
+func TestAStoredProtectionOutlastsThatOfItsNamespace(t *testing.T) {
+	withRig(t, func(r *rig) {
+		const top = "ClusterRole top"
+		r.api.Apply("Namespace ci", fakeapi.Protect("true"))
+		r.api.Apply(top, fakeapi.TTL("0"))
+		r.api.Apply("Widget ci/precious", fakeapi.Protect("true"), r.api.OwnedBy(top))
+		r.start()
+		assert.Equal(r, decide.ProtectedDependent, r.judge(top).Reason)
+
+		r.api.Fail(fakeapi.Request{Resource: "widgets.example.com"}, http.StatusInternalServerError)
+		next := r.restart()
+		r.api.Apply("Namespace ci", fakeapi.Protect(""))
+		fakeapi.Pass(time.Minute)
+		assert.Equal(r, decide.ProtectedDependent, next.judge(top).Reason)
+	})
+}

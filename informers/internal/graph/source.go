@@ -35,8 +35,10 @@ type Protection struct {
 	Name      string                  `json:"name"`
 	Owners    []metav1.OwnerReference `json:"owners,omitempty"`
 	Bindings  []decide.Binding        `json:"bindings,omitempty"`
-	// Listed is that of its source.
-	Listed bool `json:"listed,omitempty"`
+	// Listed is set if a source with that flag has it, and AlsoWatched if another does too. Either protection can end
+	// while the other lasts.
+	Listed      bool `json:"listed,omitempty"`
+	AlsoWatched bool `json:"alsoWatched,omitempty"`
 }
 
 // NewSource returns one with no objects.
@@ -137,10 +139,20 @@ func (g *Graph) Protections() map[schema.GroupResource]map[decide.ObjectID]Prote
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	all := map[schema.GroupResource]map[decide.ObjectID]Protection{}
-	for source := range g.sources {
-		for id, n := range source.nodes {
-			if known, have := all[id.Resource][id]; source.config.Lasting && len(n.object.Owners)+len(n.object.Bindings) > 0 && (!have || n.endedAt.IsZero()) {
-				nested.Put(all, id.Resource, id, Protection{id.Namespace, id.Name, n.object.Owners, n.object.Bindings, known.Listed || source.config.Listed})
+	for _, listed := range []bool{false, true} {
+		for source := range g.sources {
+			if !source.config.Lasting || source.config.Listed != listed {
+				continue
+			}
+			for id, n := range source.nodes {
+				switch known, have := all[id.Resource][id]; {
+				case len(n.object.Owners)+len(n.object.Bindings) == 0:
+				case listed && have: // a watch has all of its owners, and a list only some
+					known.Listed, known.AlsoWatched = true, true
+					nested.Put(all, id.Resource, id, known)
+				case !have || n.endedAt.IsZero():
+					nested.Put(all, id.Resource, id, Protection{Namespace: id.Namespace, Name: id.Name, Owners: n.object.Owners, Bindings: n.object.Bindings, Listed: listed})
+				}
 			}
 		}
 	}

@@ -126,11 +126,13 @@ func (r *Relations) Restore(stored map[string][]graph.Protection) {
 		listed := map[string]map[decide.ObjectID]graph.Object{} // by namespace
 		for _, each := range protections {
 			id, object := decide.ObjectID{Resource: resource, Namespace: each.Namespace, Name: each.Name}, graph.Object{Owners: each.Owners, Bindings: each.Bindings}
-			switch canEnd := served == nil && len(known.Definitions) > 0 || !known.Covers(resource) || served != nil && known.Verbs(served.In(each.Namespace)).Has(decide.List); {
-			case !canEnd: // it would hold for good
-			case each.Listed:
+			if canEnd := served == nil && len(known.Definitions) > 0 || !known.Covers(resource) || served != nil && known.Verbs(served.In(each.Namespace)).Has(decide.List); !canEnd {
+				continue // it would hold for good
+			}
+			if each.Listed {
 				nested.Put(listed, each.Namespace, id, object)
-			default:
+			}
+			if !each.Listed || each.AlsoWatched {
 				from.Protect(id, object)
 			}
 		}
