@@ -63,8 +63,8 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 	// A slow machine gets less done in a spell, so it is given more of them.
 	var lacking []string
 	for end := time.Now().Add(modelOvertime); time.Now().Before(end); {
-		report := m.oracle.judge(m.faults.record())
-		if lacking = report.lacking(); len(lacking) == 0 || len(report.wrong) > 0 {
+		// What this finds wrong does not count yet: a DELETE may still be waiting for its answer.
+		if lacking = m.oracle.judge(m.faults.record()).lacking(); len(lacking) == 0 {
 			break
 		}
 		t.Logf("going on for lack of %q", lacking)
