@@ -66,12 +66,15 @@ func (d *Deleter) keep(verdict decide.Verdict) decide.Wait {
 // auditOnce writes the line unless the object has had one with this outcome, reason and rule. It reports whether it wrote.
 func (d *Deleter) auditOnce(outcome report.Outcome, verdict decide.Verdict) (first bool) {
 	line := auditLine{outcome, verdict.Reason, verdict.Rule.Name}
+	// One watch can still show an object that has gone, and no line may then say that it stays.
+	stays := outcome == report.Kept || outcome == report.DryRun
 	d.ledger.update(verdict.Record, func(history *history) {
-		if first = !slices.Contains(history.reported, line); first {
+		if first = !slices.Contains(history.reported, line) && (!stays || !history.deleted); first {
 			history.reported = append(history.reported, line)
 		}
 	})
-	if first {
+	// The ledger forgets an object only after it is dropped, so a history that was lost in that way shows here.
+	if first = first && (!stays || len(d.config.Reader.Records(verdict.Record.Key())) > 0); first {
 		d.config.Reporter.Audit(outcome, verdict, d.config.Clock.Now())
 	}
 	return first

@@ -52,6 +52,37 @@ func TestAKeptObjectIsReportedOnceAndWaitsOnWhatKeepsIt(t *testing.T) {
 	})
 }
 
+// judging calls a function after each verdict.
+type judging struct {
+	decider
+	after func()
+}
+
+type decider = Judge
+
+func (j judging) Judge(records []*decide.Record, now time.Time) decide.Verdict {
+	defer j.after()
+	return j.decider.Judge(records, now)
+}
+
+func TestWhatHasGoneIsNotReportedAsKept(t *testing.T) {
+	withRig(t, nil, func(r *rig) {
+		r.see(subject, due)
+		r.step(subject)
+		r.facts.MissingRight = "cannot delete"
+		r.step(subject)
+		assert.Equal(r.t, []int{1, 0}, []int{r.audited(`"deleted"`), r.audited(`"kept"`)}, "a watch still shows it")
+
+		key := r.api.Key(subject)
+		r.config.Judge = judging{r.config.Judge, func() {
+			r.with(func() { delete(r.records, key) })
+			r.ledger.forget(key)
+		}}
+		r.step(subject)
+		assert.Zero(r.t, r.audited(`"kept"`), "it is dropped just after the verdict")
+	})
+}
+
 func TestWhatChangesUpToTheLastMomentStopsTheDelete(t *testing.T) {
 	for name, change := range map[string]func(*rig){
 		"a protection that the watch shows":     func(r *rig) { r.see(subject, fakeapi.Protect("true")) },
