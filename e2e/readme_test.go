@@ -55,3 +55,17 @@ func TestTheWalkInTheREADMEWorksAsWritten(t *testing.T) {
 	}
 	assert.NotContains(t, output, "cannot be read")
 }
+
+func TestADemoShowsObjectsGoByLabelAndByPolicy(t *testing.T) {
+	checkout, err := filepath.Abs("..")
+	require.NoError(t, err)
+	cache, err := os.UserCacheDir()
+	require.NoError(t, err)
+	sh := newBareScene(t).newShell("KUBECONFIG=", "XDG_CACHE_HOME="+cache)
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", sh.home+"/demo", "./demo").CombinedOutput()
+	require.NoError(t, err, "%s", built)
+	output := sh.must("cd; ln -s " + checkout + "/deploy .; ln -s " + plainBinaries + " bin; ./demo")
+	for _, want := range []string{`deleted .* by ttl-label`, `deleted .* by ExpiryPolicy/`, `stays \(Protected\)`} {
+		assert.Regexp(t, want, output)
+	}
+}

@@ -53,7 +53,7 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	lapse, err := harness.StartLapse("bin/lapse", kubeconfig, nil, harness.Outputs{}, "--webhook-bind-address="+webhook)
+	lapse, err := harness.StartLapse("bin/lapse", kubeconfig, []string{"POD_NAMESPACE=lapse"}, harness.Outputs{}, "--webhook-bind-address="+webhook)
 	if err != nil {
 		return err
 	}
