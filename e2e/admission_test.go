@@ -130,6 +130,9 @@ func TestWhoeverWritesALabelThatWillNotWorkIsWarned(t *testing.T) {
 		{ttl("1M"), "malformed"},
 		{unlabelled, ""},
 	} {
+		// The API server tries a patch on its cache's version first, and keeps the warnings of that try. This waits for the cache.
+		_, err := cluster.Clientset.CoreV1().ConfigMaps(s.namespace).Get(t.Context(), o.GetName(), metav1.GetOptions{ResourceVersion: o.GetResourceVersion()})
+		require.NoError(t, err)
 		require.NoError(t, admin.Patch(t.Context(), o, s.metadataPatch(step.metadata)))
 		requireHeard(step.want, step.metadata)
 	}
