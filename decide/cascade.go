@@ -59,7 +59,7 @@ func Bindings(resource *Resource, object *metav1.ObjectMeta, body map[string]any
 		return bind(group, plural, spec(field, "namespace"), spec(field, "name"), spec(field, "uid"))
 	}
 	switch {
-	case resource.is("", "secrets"):
+	case resource.IsSecrets():
 		return bind("", "serviceaccounts", object.Namespace, object.Annotations[corev1.ServiceAccountNameKey], object.Annotations[corev1.ServiceAccountUIDKey])
 	case resource.is("", "endpoints"):
 		return bind("", "services", object.Namespace, object.Name, "")

@@ -17,7 +17,9 @@ type Decider struct {
 	Guards   *Guards
 	Lookup   Lookup
 	Breakers Breakers
-	DryRun   bool
+	// Relations may be nil while no rule Relates.
+	Relations Relations
+	DryRun    bool
 }
 
 // Deadline returns the time at which the object next needs a verdict, whatever the guards then say.
@@ -92,7 +94,9 @@ func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
 	namespace := d.Lookup.Namespace(record.Key().Namespace())
 	for each := record.results; each != nil; each = each.next {
 		if claim := each.verdict(); claim.Reason != NotMatched && d.Lookup.InForce(each.rule) && !each.stale(namespace, now) {
-			claim.Record = record
+			if claim.Record = record; each.rule.Relates() {
+				claim = d.relate(claim)
+			}
 			yield(claim)
 		}
 	}
@@ -125,6 +129,8 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 		veto.Reason, veto.Detail = LimitReached, "the policy has reached its limit: see its status"
 	case state.StaleReason != "":
 		veto.Detail = state.StaleReason
+	case rule.Relates() && !state.Complete:
+		veto.Detail, veto.Transient = cmp.Or(state.Problem, "what its deadline rests on is still being read"), state.Problem == ""
 	case rule.Limits.MaxDeletes > 0 && !state.Complete:
 		veto.Detail, veto.Transient = "the policy's limit cannot be checked: "+cmp.Or(state.Problem, "its objects are still being read"), state.Problem == ""
 	default:
@@ -136,7 +142,7 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 
 // rank orders the claims on one object; the lowest gives the verdict.
 func (v Verdict) rank(now time.Time) int {
-	applies, due := v.Reason == NotYetDue, !v.Deadline.IsZero() && !v.Deadline.After(now)
+	applies, due := v.Reason == NotYetDue, v.IsDue(now)
 	switch {
 	case due && applies && v.Rule.Limits == Limits{}: // one rule's limits must not hold up another
 		return 0

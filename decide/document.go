@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,8 +28,7 @@ type Document struct {
 
 // NewDocument keeps its arguments.
 func NewDocument(resource *Resource, meta *metav1.ObjectMeta, body map[string]any) *Document {
-	key := Key{resource, strings.TrimPrefix(meta.Namespace+"/"+meta.Name, "/")}
-	return &Document{Meta: meta, Body: body, key: key, switches: ReadSwitches(meta.Annotations)}
+	return &Document{Meta: meta, Body: body, key: KeyOf(resource, meta), switches: ReadSwitches(meta.Annotations)}
 }
 
 // Key returns the object's key.

@@ -33,7 +33,7 @@ type Breakers interface {
 type RuleState struct {
 	// StaleReason says why an edit of the policy might go unseen.
 	StaleReason string
-	// Complete is set while every object has been evaluated and is being watched.
+	// Complete is set while every object has been evaluated and is being watched, as are those that the rule Follows.
 	Complete bool
 	// Problem says why not, unless a read under way will settle it.
 	Problem string

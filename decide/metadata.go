@@ -83,7 +83,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 }
 
 func isHelmRecord(resource *Resource, object *metav1.ObjectMeta) bool {
-	return strings.HasPrefix(object.Name, "sh.helm.release.") && object.Labels["owner"] == "helm" && (resource.is("", "secrets") || resource.is("", "configmaps"))
+	return strings.HasPrefix(object.Name, "sh.helm.release.") && object.Labels["owner"] == "helm" && (resource.IsSecrets() || resource.is("", "configmaps"))
 }
 
 // ownerTag returns the last group of the owner's UID, which is random.

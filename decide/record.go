@@ -15,6 +15,11 @@ type Key struct {
 	Path     string // "namespace/name", or the name of a cluster-scoped object
 }
 
+// KeyOf returns that of an object.
+func KeyOf(resource *Resource, meta *metav1.ObjectMeta) Key {
+	return Key{resource, strings.TrimPrefix(meta.Namespace+"/"+meta.Name, "/")}
+}
+
 // Namespace is empty for a cluster-scoped object.
 func (k Key) Namespace() string {
 	return k.Path[:max(strings.IndexByte(k.Path, '/'), 0)]

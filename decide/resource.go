@@ -48,6 +48,9 @@ func (r *Resource) UsuallyOwns() bool {
 // IsPods reports whether the resource's objects are Pods.
 func (r *Resource) IsPods() bool { return r.is("", "pods") }
 
+// IsSecrets reports whether the resource's objects are Secrets.
+func (r *Resource) IsSecrets() bool { return r.is("", "secrets") }
+
 // IsClaims reports whether the resource's objects are PersistentVolumeClaims.
 func (r *Resource) IsClaims() bool { return r.is("", "persistentvolumeclaims") }
 

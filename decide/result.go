@@ -23,7 +23,7 @@ type result struct {
 
 type finding struct {
 	reason        Reason
-	detail        string
+	detail, group string
 	readNamespace bool
 }
 
@@ -40,7 +40,7 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 		if outcome.Reason == NotMatched && !outcome.ReadNamespace {
 			continue
 		}
-		results = &result{rule: rule, finding: unique.Make(finding{outcome.Reason, outcome.Detail, outcome.ReadNamespace}), next: results}
+		results = &result{rule: rule, finding: unique.Make(finding{outcome.Reason, outcome.Detail, outcome.Group, outcome.ReadNamespace}), next: results}
 		if !outcome.Expiry.IsZero() {
 			results.deadline, results.start = ceilMillis(outcome.Expiry), ceilMillis(outcome.Expiry.Add(-rule.After))
 		}

@@ -30,8 +30,9 @@ type Rule struct {
 	ListsByName map[Area]bool
 	// Selector holds for every object that the rule matches. Watches may filter by it.
 	Selector labels.Selector
-	// ReadsBody is set if metadata is not enough.
-	ReadsBody bool
+	// ReadsBody is set if metadata is not enough. ReadsBodyOf has the resources for which it is not anyway.
+	ReadsBody   bool
+	ReadsBodyOf []*Resource
 	// Parts is all that it can read of Object.Content. The rest may be left out of a body.
 	Parts Parts
 	// Scans is set if an outcome can change with time alone, so that it holds only until the next tick.
@@ -45,6 +46,12 @@ type Rule struct {
 
 	// After is the duration that an outcome's expiry counts, or 0 if that is an instant.
 	After time.Duration
+	// From says what else restarts that duration, and Follows are the resources that show it. They are watched in the
+	// whole cluster.
+	From    Origin
+	Follows []*Resource
+	// KeepNewest, unless 0, is how many objects of each group stay whatever their expiry.
+	KeepNewest int
 	// Basis, unless empty, is equal for the generations of a policy whose outcomes differ only by After.
 	Basis string
 
@@ -137,6 +144,8 @@ type Outcome struct {
 	Detail string
 	// Expiry is set if the rule applies, and may be if it nearly does, so that the refusal is recorded at that time.
 	Expiry time.Time
+	// Group is the same for the objects, of one resource and namespace, among which the rule keeps the newest.
+	Group string
 	// ReadNamespace is set if another Object.Namespace could give another outcome.
 	ReadNamespace bool
 }

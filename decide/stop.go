@@ -9,9 +9,10 @@ import (
 
 // The ConfigMaps in lapse's own namespace. The chart makes only the first, so no deploy tool touches the others.
 const (
-	OwnConfigMap   = "lapse"
-	PauseConfigMap = "lapse-pause"
-	StateConfigMap = "lapse-state"
+	OwnConfigMap    = "lapse"
+	PauseConfigMap  = "lapse-pause"
+	StateConfigMap  = "lapse-state"
+	ClocksConfigMap = "lapse-clocks"
 )
 
 const (

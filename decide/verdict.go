@@ -39,6 +39,7 @@ const (
 	InvalidPolicy   Reason = "InvalidPolicy"
 	EvaluationError Reason = "EvaluationError"
 	NotFinished     Reason = "NotFinished"
+	Retained        Reason = "Retained"
 	ConditionFalse  Reason = "ConditionFalse"
 	Suspended       Reason = "Suspended"
 	LimitReached    Reason = "LimitReached"
@@ -72,6 +73,9 @@ func (r Reason) Guarded() bool {
 
 // Halts reports whether the reason keeps every object alike.
 func (r Reason) Halts() bool { return r == Paused || r == ClockSkew }
+
+// IsDue reports whether the verdict has a deadline, and that has come.
+func (v Verdict) IsDue(now time.Time) bool { return !v.Deadline.IsZero() && !v.Deadline.After(now) }
 
 // Deletes reports whether the object is to be deleted now.
 func (v Verdict) Deletes() bool { return v.Reason == Expired }

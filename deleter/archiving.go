@@ -26,7 +26,7 @@ type Archiving struct {
 }
 
 func (a Archiving) keeps(resource *decide.Resource) bool {
-	return a.Secrets || resource.String() != "secrets"
+	return a.Secrets || !resource.IsSecrets()
 }
 
 // archive stores the very version that the DELETE will pin.

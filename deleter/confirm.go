@@ -29,6 +29,11 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 	if !d.config.Reporter.AwaitAudit(ctx) {
 		return earlier, d.retryLater(earlier.Record, 0, false), false
 	}
+	if earlier.Rule.Relates() {
+		if err := reader.CatchUp(ctx, earlier); err != nil {
+			return earlier, d.keepUnconfirmed(ctx, earlier, fmt.Sprintf("%.512v", err)), false
+		}
+	}
 	// This comes before the verdict: an object that changes all the time goes only if GET, verdict and DELETE come back to back.
 	reader.RefreshSurroundings(ctx, earlier.Record)
 	records := []*decide.Record{earlier.Record}
@@ -50,9 +55,7 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 	case isGone(err):
 		return verdict, d.alreadyGone(verdict), false
 	case d.outdated(verdict):
-		verdict.Reason, verdict.Detail = decide.Unknown, fmt.Sprintf("it and its lookups cannot be read again within %s; lapse keeps trying", decide.MaxLookupAge)
-		d.auditOnce(report.Kept, verdict)
-		return verdict, d.retryLater(verdict.Record, 0, true), false
+		return verdict, d.keepUnconfirmed(ctx, verdict, fmt.Sprintf("it and its lookups cannot be read again within %s", decide.MaxLookupAge)), false
 	case err == nil && confirms(verdict, earlier) && (which != sameVersion || verdict.Record.Version() == earlier.Record.Version()):
 		return verdict, d.atOnce(), ctx.Err() == nil && d.config.Policies.Leads()
 	case which != latestSeen:
@@ -65,11 +68,20 @@ func (d *Deleter) confirm(ctx context.Context, earlier decide.Verdict, which ver
 	}
 }
 
+// keepUnconfirmed reports an object that stays because a read has failed, and has it tried again.
+func (d *Deleter) keepUnconfirmed(ctx context.Context, verdict decide.Verdict, cause string) decide.Wait {
+	if verdict.Reason, verdict.Detail = decide.Unknown, cause+"; lapse keeps trying"; ctx.Err() == nil {
+		d.auditOnce(report.Kept, verdict)
+	}
+	return d.retryLater(verdict.Record, 0, true)
+}
+
 // outdated reports whether the verdict would delete on the strength of a lookup that is too old.
 func (d *Deleter) outdated(verdict decide.Verdict) bool {
 	return verdict.Deletes() && verdict.Record.Outdated(d.config.Clock.Now())
 }
 
 func confirms(fresh, earlier decide.Verdict) bool {
-	return fresh.Deletes() && fresh.Rule == earlier.Rule && fresh.Record.UID() == earlier.Record.UID()
+	return fresh.Deletes() && fresh.Rule == earlier.Rule && fresh.Record.UID() == earlier.Record.UID() &&
+		(!fresh.Rule.Relates() || !fresh.Deadline.After(earlier.Deadline)) // the watches have caught up with that deadline
 }

@@ -32,6 +32,8 @@ type Reader interface {
 	RefreshSurroundings(context.Context, *decide.Record)
 	// Recheck does so for what a verdict that deletes nothing rests on.
 	Recheck(context.Context, decide.Verdict)
+	// CatchUp returns nil once the watches are known to be current on which the verdict of a rule that relates rests.
+	CatchUp(context.Context, decide.Verdict) error
 	// Body reads the whole object, or answers with a Conflict if it is no longer that version.
 	Body(context.Context, *decide.Record) (map[string]any, error)
 	// Dependents returns what the garbage collector would delete after the object, or decide.ErrCensusPending.

@@ -64,8 +64,8 @@ func (d *Deleter) reconcile(t task) (wait decide.Wait, detour limits.SideQueue) 
 	return wait, detour
 }
 
-// sideQueueOf picks the work that reads for an object that is kept, reads all of a Namespace, or evaluates a policy
-// again and so waits for its turn.
+// sideQueueOf picks the work that reads for an object that is kept, reads all of a Namespace, waits for watches to
+// catch up, or evaluates a policy again and so waits for its turn.
 func (d *Deleter) sideQueueOf(verdict decide.Verdict) limits.SideQueue {
 	if verdict.Record == nil {
 		return limits.SideQueue{}
@@ -80,10 +80,13 @@ func (d *Deleter) sideQueueOf(verdict decide.Verdict) limits.SideQueue {
 		return limits.SideQueue{Work: "namespaces", Width: archivedAtOnce}
 	case key.Resource.IsNamespaces():
 		return limits.SideQueue{Work: "namespaces", Width: width}
-	case !verdict.Record.FromPolicies() || !verdict.Record.RestsOnLookups() && !d.ledger.historyOf(verdict.Record).contended:
+	case !verdict.Record.FromPolicies() || !verdict.Rule.Relates() && !verdict.Record.RestsOnLookups() && !d.ledger.historyOf(verdict.Record).contended:
 		return limits.SideQueue{}
 	case verdict.Rule.Namespace != "":
 		width = max(1, d.config.Workers/4)
+	}
+	if verdict.Rule.Relates() {
+		return limits.SideQueue{Work: "catch-ups of " + verdict.Rule.Name, Width: width}
 	}
 	return limits.SideQueue{Work: "evaluations", Tenant: verdict.Rule.Namespace, Group: key.Resource.Group, Width: width}
 }
@@ -147,7 +150,7 @@ func (d *Deleter) dueWith(verdict decide.Verdict) map[types.UID]bool {
 	for record := range d.config.Reader.Matches(rule) {
 		// The ledger is read before the verdict, because it forgets an object only after that has gone.
 		if record.DueUnder(rule, now) && !d.Sent(record) {
-			if other := d.judge(record.Key()); other.Rule == rule && (other.Deletes() || other.Reason == decide.Unknown || other.Reason.Halts()) {
+			if other := d.judge(record.Key()); other.Rule == rule && other.IsDue(now) && (other.Deletes() || other.Reason == decide.Unknown || other.Reason.Halts()) {
 				due[record.UID()] = true
 			}
 		}

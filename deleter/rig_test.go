@@ -183,3 +183,5 @@ func (r *rig) Settle(_ *decide.Rule, _ types.UID, sent bool)       { r.call(fmt.
 func (*rig) Deleted(*decide.Rule)                                  {}
 func (*rig) Failed(*decide.Rule)                                   {}
 func (*rig) Recount(string)                                        {}
+
+func (*rig) CatchUp(context.Context, decide.Verdict) error { return nil }

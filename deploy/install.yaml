@@ -146,8 +146,8 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 rules:
-  # lapse-pause holds the emergency stop, and lapse-state what must outlast a restart. The chart makes neither, so no deploy resets them.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-state], verbs: [get, list, watch, create, patch]}
+  # lapse-pause holds the emergency stop, and the other two what must outlast a restart. The chart makes none of these, so no deploy resets them.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-state, lapse-clocks], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
@@ -161,7 +161,7 @@ metadata:
     app.kubernetes.io/instance: "lapse"
     lapse.dev/protect: "true"
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-clocks], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -25,6 +25,7 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/paging"
 	"github.com/kube-lapse/lapse/informers/internal/policies"
 	"github.com/kube-lapse/lapse/informers/internal/related"
+	"github.com/kube-lapse/lapse/informers/internal/relative"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/state"
@@ -59,6 +60,8 @@ type Config struct {
 	Warn    func(decide.Subject, decide.Warning)
 	// Republish reports that lapse's own ConfigMaps lack something or that Granted has changed, and Remember that State has.
 	Republish, Remember func()
+	// Clocked reports that Clocks has.
+	Clocked func()
 
 	Clock   clock.WithDelayedExecution
 	Metrics *metrics.Metrics
@@ -77,6 +80,7 @@ type Cluster struct {
 	lookups   *apicall.Lookups
 	relations *related.Relations
 	matches   *matches.Set
+	relative  *relative.Set
 	policies  *policies.Tracker
 	halt      *halt.Halt
 	cues      cues
@@ -124,6 +128,10 @@ func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refu
 	c.matches = matches.New(matches.Config{
 		Sources: c.sources, Snapshots: c.snapshots, Lookups: c.lookups, Memory: c.memory, Scope: config.Scope, Guards: config.Guards,
 		Synced: c.cues.synced, Wake: config.Wake, Recount: config.Recount, Observer: c.cues.observer(c.cues.report.Send), Clock: config.Clock,
+	})
+	c.relative = relative.New(relative.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Matches: c.matches, Guards: config.Guards, Home: config.Home, Synced: c.cues.synced,
+		Wake: config.Wake, StoreSoon: config.Clocked, Observer: c.cues.observer(c.cues.report.Send), Notices: notices, Clock: config.Clock,
 	})
 	c.policies = policies.New(c.snapshots, c.cues.policies)
 	c.halt = halt.New(halt.Config{

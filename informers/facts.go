@@ -1,6 +1,7 @@
 package informers
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -60,6 +61,11 @@ func (c *Cluster) RuleState(rule *decide.Rule, namespace string) decide.RuleStat
 	}
 	stale := c.policies.StaleReason(rule)
 	state := c.matches.Progress(rule, namespace)
+	if doubt := c.relative.Doubt(rule); doubt.Reason != "" {
+		if state.Complete = false; !doubt.Transient {
+			state.Problem = cmp.Or(state.Problem, doubt.Detail)
+		}
+	}
 	state.StaleReason = stale
 	return state
 }

@@ -55,11 +55,6 @@ func (c *Cluster) Recheck(ctx context.Context, verdict decide.Verdict) {
 	c.relations.Recheck(ctx, verdict)
 }
 
-// EachMatch lists the objects of a rule that is not in force, and hands over the record of each that it concerns.
-func (c *Cluster) EachMatch(ctx context.Context, rule *decide.Rule, visit func(*decide.Record)) error {
-	return c.matches.Try(ctx, rule, visit)
-}
-
 // Resources asks the API server for those that can be listed, watched and deleted, by someone.
 func (c *Cluster) Resources(ctx context.Context) ([]*decide.Resource, error) {
 	served, err := c.access.Discover(ctx, c.snapshots.Load().Catalog)

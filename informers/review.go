@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -17,12 +16,9 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/access"
 	"github.com/kube-lapse/lapse/informers/internal/notice"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
+	"github.com/kube-lapse/lapse/informers/internal/watch"
 	"github.com/kube-lapse/lapse/scheduler/wake"
 )
-
-// Watches on custom resources start in batches. Hundreds at once would each dial a connection, and make that moment the
-// peak of lapse's memory.
-const startBatch, startGap = 50, 200 * time.Millisecond
 
 // keepReviewing looks for resources and rights at each interval, and soon after any cue that they have changed.
 // It returns nil once ctx has ended.
@@ -67,7 +63,7 @@ func (r *run) keepReviewing(ctx context.Context) error {
 
 func (r *run) review(ctx context.Context, previous *snapshot.Snapshot, served *access.Catalog) (*access.Permissions, error) {
 	refused := map[decide.Area]bool{}
-	for _, w := range slices.Concat(previous.Watches(), r.matches.Watches()) {
+	for _, w := range slices.Concat(previous.Watches(), r.matches.Watches(), r.relative.Watches()) {
 		if apierrors.IsForbidden(w.Health().Err) && w.Name == "" {
 			refused[w.Area] = true
 		}
@@ -120,14 +116,9 @@ func (r *run) apply(ctx context.Context, found *access.Permissions, idle map[str
 	}
 	r.placeRulesLocked(ctx)
 	before, after := sets.New(previous.Watches()...), sets.New(next.Watches()...)
-	custom := 0
+	var pace watch.Pace
 	for w := range after.Difference(before) {
-		var delay time.Duration
-		if w.Resource.Custom {
-			custom++
-			delay = time.Duration(custom/startBatch) * startGap
-		}
-		w.Start(ctx, &r.goroutines, delay)
+		w.Start(ctx, &r.goroutines, pace.Delay(w.Resource))
 	}
 	for w := range before.Difference(after) {
 		w.Stop()

@@ -107,7 +107,7 @@ func (c *Cluster) Run(ctx context.Context, listener Listener, rules Rules) error
 	defer c.matches.Wait()
 	defer r.goroutines.Wait()
 	defer cancel()
-	for _, loop := range []func(context.Context){r.keepPlacing, r.keepReporting, r.watchClock, c.relations.Graph.Run, c.halt.Probe} {
+	for _, loop := range []func(context.Context){r.keepPlacing, r.keepReporting, r.watchClock, r.keepRelating, c.relations.Graph.Run, c.halt.Probe} {
 		r.goroutines.Go(func() { loop(ctx) })
 	}
 	mistake := make(chan error, 1)
@@ -156,7 +156,19 @@ func (r *run) placeRulesLocked(ctx context.Context) (reads bool) {
 		defer r.config.Wake(decide.OnWatches)
 	}
 	defer r.cues.report.Send()
-	return r.matches.Place(ctx, rules, r.listener.Changed)
+	r.relative.SetRules(rules)
+	return r.matches.Place(ctx, rules, func(key decide.Key) {
+		r.relative.Refresh(key)
+		r.listener.Changed(key)
+	})
+}
+
+// keepRelating follows the other objects that deadlines rest on.
+func (r *run) keepRelating(ctx context.Context) {
+	r.relative.Run(ctx, func(key decide.Key) {
+		r.listener.Changed(key)
+		r.config.Recount(key.Namespace())
+	})
 }
 
 // keepReporting follows the state of the watches.
@@ -178,7 +190,7 @@ func (r *run) keepReporting(ctx context.Context) {
 		if known.Grants == nil {
 			continue
 		}
-		if r.health.Report(known, r.matches.Watches()); !concernsGuards {
+		if r.health.Report(known, append(r.matches.Watches(), r.relative.Watches()...)); !concernsGuards {
 			continue
 		}
 		if !slices.ContainsFunc(known.Essential(), func(w *watch.Watch) bool { return w.Health().Starting() }) {
@@ -188,6 +200,7 @@ func (r *run) keepReporting(ctx context.Context) {
 			synced()
 		}
 		r.relations.Graph.SweepSoon()
+		r.relative.Review()
 		r.config.Wake(decide.OnWatches)
 	}
 }

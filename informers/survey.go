@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
 	"github.com/kube-lapse/lapse/informers/internal/notice"
+	"github.com/kube-lapse/lapse/informers/internal/relative"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/watches"
 )
@@ -31,6 +33,8 @@ type SurveyConfig struct {
 	Granted       Granted
 	// Namespace, unless empty, limits the survey to that Namespace and the objects in it.
 	Namespace string
+	// Drafts is set if the rules are not those that the controller runs.
+	Drafts bool
 	// Now is the time for which deadlines are worked out.
 	Now time.Time
 	// Labelled hears of each object with the TTL label, one at a time. It must not keep the Object.
@@ -44,6 +48,7 @@ type Survey struct {
 	config  SurveyConfig
 	cluster *Cluster
 	watches *watches.Builder
+	look    *relative.Look
 
 	mu       sync.Mutex
 	refused  map[string]bool // the resources that the credentials cannot read
@@ -71,6 +76,7 @@ func newSurvey(config SurveyConfig) (s *Survey, err error) {
 		return nil, err
 	}
 	s.Lookup, s.cluster.sources.StreamsLongLists = s.cluster, true
+	s.look = s.cluster.relative.Look(relative.LookConfig{Namespace: config.Namespace, Running: !config.Drafts, Now: config.Now, Failed: s.note})
 	return s, nil
 }
 
@@ -146,11 +152,24 @@ func (s *Survey) HasFilters() bool { return len(s.cluster.snapshots.Load().Filte
 // Each lists the objects that the rule may match, and hands each over as the rule is to see it at that time.
 // visit must not keep it.
 func (s *Survey) Each(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) {
+	s.each(ctx, rule, s.config.Namespace, at, visit)
+}
+
+// EachPeer is Each for all that can share a group with those objects, and that Each leaves out.
+func (s *Survey) EachPeer(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) {
+	if i := slices.IndexFunc(rule.Resources, (*decide.Resource).IsNamespaces); i >= 0 && s.config.Namespace != "" {
+		namespaces := *rule
+		namespaces.Resources = rule.Resources[i : i+1]
+		s.each(ctx, &namespaces, "", at, visit)
+	}
+}
+
+func (s *Survey) each(ctx context.Context, rule *decide.Rule, only string, at time.Time, visit func(*decide.Object)) {
 	lookups := s.cluster.lookups.Since(ctx, s.cluster.config.Clock.Now())
 	defer lookups.Release()
 	for _, where := range s.config.Scope.AreasOf(rule) {
 		var err error
-		switch only := s.config.Namespace; {
+		switch {
 		case only != "" && where.Resource.IsNamespaces():
 			err = s.One(ctx, decide.Key{Resource: where.Resource, Path: only}, rule, at, visit)
 		case only == "" || where.Resource.Namespaced && cmp.Or(where.Namespace, only) == only:

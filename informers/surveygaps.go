@@ -40,7 +40,7 @@ func (s *Survey) noteWatch(spec watch.Spec, err error) {
 
 // Gaps says what could not be read.
 func (s *Survey) Gaps() []string {
-	gaps := slices.Compact(slices.Sorted(slices.Values(s.failures)))
+	gaps := slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.failures, s.look.Notes()))))
 	if len(s.refused) > 0 {
 		gaps = append(gaps, fmt.Sprintf("you may not read %s, so what rests on them is left out", abridged(slices.Sorted(maps.Keys(s.refused)))))
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
 // Admissible refuses a policy that may match more than its author meant. It binds only when a policy is written, as
@@ -20,7 +22,7 @@ func (p *Policy) Admissible() error {
 	}
 	// An exclusion and expire.at do not count: with them, a selector that a template has lost would go unnoticed.
 	narrowed := match.Selector != nil || match.NamespaceSelector != nil || narrows(match.Names) || narrows(match.Namespaces) ||
-		len(p.Spec.Conditions) > 0 || p.fromFinished()
+		len(p.Spec.Conditions) > 0 || p.from() == v1alpha1.Finished || p.from() == v1alpha1.Unused
 	if p.namespace == "" && !narrowed && !match.All {
 		return errors.New("match takes every object of its resources in the cluster: narrow it with a selector, names, namespaces or a condition, or set match.all: true")
 	}
@@ -51,8 +53,8 @@ func narrows(globs []string) bool {
 	return len(globs) > 0 && !slices.ContainsFunc(globs, func(glob string) bool { return strings.Trim(glob, " *?") == "" })
 }
 
-// CheckNulls refuses a null among the lists and selectors in the match of a policy's body. That is what a template
-// makes of an unset value, and a client or the API server may drop it, which widens the policy.
+// CheckNulls refuses a null among the lists and selectors in a policy's match, in its keep, or as its outcome. That is
+// what a template makes of an unset value, and a client or the API server may drop it, which widens the policy.
 func CheckNulls(content map[string]any) error {
 	spec, _ := content["spec"].(map[string]any)
 	match, _ := spec["match"].(map[string]any)
@@ -62,6 +64,12 @@ func CheckNulls(content map[string]any) error {
 				return err
 			}
 		}
+	}
+	expire, _ := spec["expire"].(map[string]any)
+	if outcome, present := expire["outcome"]; present && (outcome == nil || outcome == "") {
+		return errors.New("expire.outcome is empty, which would take runs of both outcomes: fill it in, or leave it out")
+	} else if keep, present := spec["keep"]; present && checkNull("keep", keep) != nil {
+		return errors.New("keep, or a part of it, is empty, which would keep less: fill it in, or leave it out")
 	}
 	return nil
 }

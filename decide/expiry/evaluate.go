@@ -1,6 +1,8 @@
 package expiry
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -9,7 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 	"github.com/kube-lapse/lapse/decide/internal/budget"
+	"github.com/kube-lapse/lapse/decide/uses"
 )
 
 // evaluation is one policy's look at one object.
@@ -45,7 +49,15 @@ func (e *evaluation) run() decide.Outcome {
 			return decide.Outcome{Reason: decide.ConditionFalse, Detail: condition.name + " is false"}
 		}
 	}
+	if e.from() == v1alpha1.Unused {
+		if use := uses.Unnamed(e.object); use != "" {
+			return decide.Outcome{Reason: decide.InUse, Detail: use}
+		}
+	}
 	outcome := e.expiry()
+	if outcome.Reason == decide.NotYetDue && e.Spec.Keep != nil {
+		outcome = e.grouped(outcome, e.object.Meta)
+	}
 	if e.anyOwner || outcome.Reason != decide.NotYetDue {
 		return outcome
 	}
@@ -65,19 +77,27 @@ func (e *evaluation) picks(s selection) bool {
 
 func (e *evaluation) expiry() decide.Outcome {
 	start := e.object.Meta.CreationTimestamp.Time
+	var end ending
 	var err error
-	switch {
+	if e.readsEnding(e.object.Resource) {
+		end, err = finisherOf(e.object.Resource)(e.object)
+	}
+	switch wanted := cmp.Or(e.Spec.Expire, &v1alpha1.Expire{}).Outcome; {
+	case err != nil:
+	case end.outcome == "" && (end.isRun || e.from() == v1alpha1.Finished):
+		return decide.Outcome{Reason: decide.NotFinished, Detail: "it has not finished"}
+	case wanted != "" && wanted != end.outcome:
+		return decide.Outcome{Reason: decide.ConditionFalse, Detail: fmt.Sprintf("it has %s, and the policy is for runs that have %s", end.outcome, wanted)}
 	case e.at != nil:
 		start, err = valueOf[time.Time](e, e.at)
 		// Year 1 and the Unix epoch are what programs write for a time that was never set.
 		if err == nil && start.Unix() <= 0 {
 			err = fmt.Errorf("%s gives a time that is not after 1970-01-01", e.at.name)
 		}
-	case e.fromFinished():
-		var finished bool
-		if start, finished, err = finisherOf(e.object.Resource)(e.object); err == nil && !finished {
-			return decide.Outcome{Reason: decide.NotFinished, Detail: "it has not finished"}
-		}
+	case e.from() == v1alpha1.Finished && end.at.Unix() <= 0:
+		err = errors.New("its status says that it has finished, and not when")
+	case e.from() == v1alpha1.Finished:
+		start = end.at
 	}
 	if err != nil {
 		return decide.Outcome{Reason: decide.EvaluationError, Detail: err.Error()}

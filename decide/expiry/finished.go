@@ -10,23 +10,34 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
-// finisher tells whether an object has finished for good, and when.
-type finisher func(*decide.Object) (at time.Time, finished bool, err error)
+// ending says whether an object has finished for good, and when.
+type ending struct {
+	// isRun is false if nothing shows that the object is one that could finish.
+	isRun bool
+	// outcome is empty unless it has. at may be zero even then.
+	outcome v1alpha1.Outcome
+	at      time.Time
+}
+
+type finisher func(*decide.Object) (ending, error)
 
 func finisherOf(resource *decide.Resource) finisher {
-	switch resource.String() {
-	case "jobs.batch":
+	switch {
+	case resource.Custom:
+		return customFinished
+	case resource.Group == batchv1.GroupName && resource.Resource == "jobs":
 		return jobFinished
-	case "pods":
+	case resource.IsPods():
 		return podFinished
 	default:
 		return nil
 	}
 }
 
-// finishPaths is all that the finishers read.
+// finishPaths is all that the finishers read of Jobs and Pods. Custom resources come whole.
 func finishPaths() []string {
 	return []string{
 		"status.phase", "status.startTime", "status.conditions.type", "status.conditions.status", "status.conditions.lastTransitionTime",
@@ -37,21 +48,19 @@ func finishPaths() []string {
 
 // jobFinished reads the conditions. The counts of failed Pods rise while a Job is still retrying, and one that has
 // failed for good has no completionTime.
-func jobFinished(object *decide.Object) (time.Time, bool, error) {
+func jobFinished(object *decide.Object) (ending, error) {
 	status, err := statusOf[batchv1.JobStatus](object)
+	outcomes := map[batchv1.JobConditionType]v1alpha1.Outcome{batchv1.JobComplete: v1alpha1.Succeeded, batchv1.JobFailed: v1alpha1.Failed}
 	for _, condition := range status.Conditions {
-		if (condition.Type == batchv1.JobComplete || condition.Type == batchv1.JobFailed) && condition.Status == corev1.ConditionTrue {
-			if condition.LastTransitionTime.Unix() <= 0 {
-				return time.Time{}, false, errors.New("the Job's last condition has no time")
-			}
-			return condition.LastTransitionTime.Time, true, err
+		if outcome := outcomes[condition.Type]; outcome != "" && condition.Status == corev1.ConditionTrue {
+			return ending{true, outcome, condition.LastTransitionTime.Time}, err
 		}
 	}
-	return time.Time{}, false, err
+	return ending{isRun: true}, err
 }
 
 // podFinished takes the last time that the status mentions: an evicted Pod may have no container that ended.
-func podFinished(object *decide.Object) (time.Time, bool, error) {
+func podFinished(object *decide.Object) (ending, error) {
 	status, err := statusOf[corev1.PodStatus](object)
 	times := []time.Time{{}}
 	if status.StartTime != nil {
@@ -69,7 +78,8 @@ func podFinished(object *decide.Object) (time.Time, bool, error) {
 	if last.Unix() <= 0 {
 		last = object.Meta.CreationTimestamp.Time
 	}
-	return last, status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed, err
+	outcomes := map[corev1.PodPhase]v1alpha1.Outcome{corev1.PodSucceeded: v1alpha1.Succeeded, corev1.PodFailed: v1alpha1.Failed}
+	return ending{true, outcomes[status.Phase], last}, err
 }
 
 func statusOf[T any](object *decide.Object) (status T, err error) {

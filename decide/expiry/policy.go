@@ -47,7 +47,7 @@ func Compile(b *budget.Budget, namespace string, content map[string]any) (*Polic
 	}
 	for _, step := range []func() error{
 		p.compileSelections, p.compileSchedule, func() error { return p.compileConditions(b) }, func() error { return p.compileExpire(b) },
-		p.compileOwners, p.compileDeletion, p.findBasis,
+		p.compileKeep, p.compileOwners, p.compileDeletion, p.findBasis,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -88,8 +88,8 @@ func (p *Policy) compileSchedule() (err error) {
 	case p.Spec.Schedule != "":
 		p.schedule, err = parseSchedule(p.Spec.Schedule, p.Spec.TimeZone)
 		return err
-	case p.Spec.Expire == nil:
-		return errors.New("set expire, schedule or both")
+	case p.Spec.Expire == nil && p.Spec.Keep == nil:
+		return errors.New("set expire, schedule or both, or else keep")
 	case p.Spec.TimeZone != "":
 		return errors.New("timeZone needs a schedule")
 	default:
@@ -117,8 +117,12 @@ func (p *Policy) compileExpire(b *budget.Budget) (err error) {
 		return nil
 	case (expire.After == "") == (expire.At == "") || expire.At != "" && expire.From != "":
 		return errors.New("expire: set either after, with or without from, or at")
-	case expire.From != "" && expire.From != v1alpha1.Created && expire.From != v1alpha1.Finished:
-		return fmt.Errorf("expire.from is %q: write Created or Finished", expire.From)
+	case !slices.Contains([]v1alpha1.Origin{"", v1alpha1.Created, v1alpha1.Finished, v1alpha1.Unused, v1alpha1.LastDeployed}, expire.From):
+		return fmt.Errorf("expire.from is %q: write Created, Finished, Unused or LastDeployed", expire.From)
+	case expire.Outcome != "" && expire.Outcome != v1alpha1.Succeeded && expire.Outcome != v1alpha1.Failed:
+		return fmt.Errorf("expire.outcome is %q: write Succeeded or Failed", expire.Outcome)
+	case expire.Outcome != "" && expire.From != v1alpha1.Finished:
+		return errors.New("expire.outcome needs from: Finished")
 	case expire.At != "":
 		p.at, err = compileTimestamp(b, expire.At)
 	default:

@@ -77,7 +77,7 @@ func newObject(tb testing.TB, rule *decide.Rule, metadata string, fields ...stri
 		Resource: rule.Resources[0], Meta: &partial.ObjectMeta, Now: created,
 		Namespace: &metav1.ObjectMeta{Name: "ci", Labels: map[string]string{"stage": "test"}},
 	}
-	if rule.ReadsBody {
+	if rule.ReadsBody || rule.ReadsBodyOf != nil {
 		object.Body = body
 	}
 	return object
@@ -98,7 +98,7 @@ func TestAMistakeRefusesTheWholePolicyAndNamesItsCause(t *testing.T) {
 		"exclude[0].namespaceSelector":      {anyConfigMap, inAnHour, `exclude: [{namespaceSelector: {matchLabels: {a: "b c"}}}]`},
 		"set expire, schedule or both":      {anyConfigMap},
 		"expire: set either":                {anyConfigMap, "expire: {}"},
-		"write Created or Finished":         {anyConfigMap, "expire: {after: 1h, from: finished}"},
+		"write Created, Finished,":          {anyConfigMap, "expire: {after: 1h, from: finished}"},
 		`"2030-01-02" is not a duration`:    {anyConfigMap, `expire: {after: "2030-01-02"}`},
 		`"30" is ambiguous`:                 {anyConfigMap, `expire: {after: "30"}`},
 		"gives int, and must give bool":     {anyConfigMap, inAnHour, condition("1")},

@@ -1,6 +1,7 @@
 package expiry
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,13 +10,14 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
+	"github.com/kube-lapse/lapse/decide/uses"
 )
 
 // Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
 func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	rule := &decide.Rule{
 		Capabilities: decide.Capabilities{Verbs: decide.AllVerbs}, NamespaceParts: p.namespaceParts(),
-		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, ReadsBody: p.fromFinished(), Parts: p.parts(),
+		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, Parts: p.parts(),
 		After: p.after, Basis: p.basis, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
@@ -35,7 +37,9 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		}
 		if !slices.Contains(rule.Resources, resource) {
 			rule.Resources = append(rule.Resources, resource)
-			rule.NameOnly(resource, p.match.names)
+			if rule.NameOnly(resource, p.match.names); p.readsEnding(resource) || p.from() == v1alpha1.Unused && resource.IsSecrets() {
+				rule.ReadsBodyOf = append(rule.ReadsBodyOf, resource)
+			}
 		}
 	}
 	for _, excluded := range p.exclude {
@@ -46,7 +50,13 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 			}
 		}
 	}
+	p.relate(rule, served)
 	return rule, nil
+}
+
+// readsEnding reports whether it matters to the policy if the resource's objects have finished.
+func (p *Policy) readsEnding(resource *decide.Resource) bool {
+	return (p.from() == v1alpha1.Finished || p.Spec.Keep != nil) && finisherOf(resource) != nil
 }
 
 func (p *Policy) parts() decide.Parts {
@@ -56,7 +66,10 @@ func (p *Policy) parts() decide.Parts {
 			parts = parts.With(use.Path...)
 		}
 	}
-	if p.fromFinished() {
+	if p.from() == v1alpha1.Unused {
+		parts = parts.With("type")
+	}
+	if p.from() == v1alpha1.Finished || p.Spec.Keep != nil {
 		for _, path := range finishPaths() {
 			parts = parts.With(strings.Split(path, ".")...)
 		}
@@ -87,16 +100,18 @@ func (p *Policy) admit(resource *decide.Resource) error {
 		return fmt.Errorf("%s is cluster-scoped, and an ExpiryPolicy reaches only its own namespace: use a ClusterExpiryPolicy", resource)
 	case p.match.needsNamespace() && !resource.Namespaced && !resource.IsNamespaces():
 		return fmt.Errorf("%s is cluster-scoped, so namespaces and namespaceSelector can never match it: give it a policy of its own", resource)
-	case p.fromFinished() && finisherOf(resource) == nil:
-		return fmt.Errorf("from: Finished is for Jobs and Pods, not %s: read its time of finishing with expire.at", resource)
+	case p.from() == v1alpha1.Finished && finisherOf(resource) == nil:
+		return fmt.Errorf("from: Finished is for Jobs and Pods, and for custom resources that run, not %s: read its time of finishing with expire.at", resource)
+	case p.from() == v1alpha1.Unused && !uses.CanBeUnused(resource):
+		return fmt.Errorf("from: Unused is for ConfigMaps, Secrets and PersistentVolumeClaims, not %s", resource)
+	case p.from() == v1alpha1.LastDeployed && !resource.IsNamespaces():
+		return fmt.Errorf("from: LastDeployed is for Namespaces, not %s", resource)
 	default:
 		return nil
 	}
 }
 
-func (p *Policy) fromFinished() bool {
-	return p.Spec.Expire != nil && p.Spec.Expire.From == v1alpha1.Finished
-}
+func (p *Policy) from() v1alpha1.Origin { return cmp.Or(p.Spec.Expire, &v1alpha1.Expire{}).From }
 
 func (p *Policy) expressions() []*expression {
 	if p.at == nil {

@@ -1,5 +1,5 @@
 // Package home writes the ConfigMaps in lapse's own namespace: the settings that the commands read, the emergency stop
-// in a form that outlasts deploy tools, and the state for the next process. Only the leader runs it.
+// in a form that outlasts deploy tools, and the state and the clocks for the next process. Only the leader runs it.
 package home
 
 import (
@@ -40,6 +40,11 @@ type Cluster interface {
 	Member() bool
 	// State is nil if there is nothing to store.
 	State() map[string]string
+	// HasClocks reports whether some rule needs them. RecallClocks reads those that are stored.
+	HasClocks() bool
+	RecallClocks(context.Context) error
+	// Clocks is nil if none are known. They are to be stored no sooner than rest after the last, and again after renewal.
+	Clocks() (data map[string][]byte, rest, renewal time.Duration)
 }
 
 // Config is what a Keeper needs.
@@ -48,10 +53,10 @@ type Config struct {
 	Namespace string
 	Settings  func() map[string]string
 	Cluster   Cluster
-	// Republish has the settings and the stop written again, and Remember the state.
-	Republish, Remember wake.Signal
-	Clock               clock.Clock
-	Log                 *slog.Logger
+	// Republish has the settings and the stop written again, Remember the state, and Clocked the clocks.
+	Republish, Remember, Clocked wake.Signal
+	Clock                        clock.WithDelayedExecution
+	Log                          *slog.Logger
 }
 
 // Keeper is safe for concurrent use.
@@ -72,35 +77,36 @@ func New(config Config) (*Keeper, error) {
 // Run writes until ctx ends, and then stores the state a last time. No request outlasts requests.
 func (k *Keeper) Run(ctx, requests context.Context) {
 	var stored map[string]string
-	store := func() error {
+	store := func() (time.Duration, error) {
 		state := k.config.Cluster.State()
 		if maps.Equal(state, stored) {
-			return nil
+			return 0, nil
 		}
 		_, err := k.apply(requests, k.configMap(decide.StateConfigMap).WithData(state))
 		if err == nil {
 			stored = state
 		}
-		return err
+		return 0, err
 	}
 	var loops sync.WaitGroup
 	loops.Go(func() {
-		k.keep(ctx, k.config.Republish, func() error { return k.publish(ctx) }, fmt.Sprintf(
+		k.keep(ctx, k.config.Republish, func() (time.Duration, error) { return 0, k.publish(ctx) }, fmt.Sprintf(
 			"cannot publish lapse's settings and keep its stop: grant create and patch on the ConfigMaps %s and %s in %q", decide.OwnConfigMap, decide.PauseConfigMap, k.config.Namespace))
 	})
+	loops.Go(func() { k.keepClocks(ctx, requests) })
 	k.keep(ctx, k.config.Remember, store, fmt.Sprintf(
 		"cannot store what must outlast a restart: grant get, create and patch on the ConfigMap %s/%s", k.config.Namespace, decide.StateConfigMap))
-	_ = store() // an earlier failure has been logged
+	_, _ = store() // an earlier failure has been logged
 	loops.Wait()
 }
 
-// keep writes at first and after each signal, and tries again what fails.
-func (k *Keeper) keep(ctx context.Context, signal wake.Signal, write func() error, advice string) {
+// keep writes at first and after each signal, and tries again what fails. write may ask for a longer rest.
+func (k *Keeper) keep(ctx context.Context, signal wake.Signal, write func() (rest time.Duration, err error), advice string) {
 	warned, retry := false, writeGap
 	for signal.Send(); signal.Await(ctx); {
 		began := k.config.Clock.Now()
-		err := write()
-		pause := min(max(writeGap, workShare*k.config.Clock.Since(began)), requestTimeout)
+		rest, err := write()
+		pause := max(rest, min(max(writeGap, workShare*k.config.Clock.Since(began)), requestTimeout))
 		if err == nil {
 			retry = writeGap
 		} else if signal.Send(); !apierrors.IsConflict(err) && ctx.Err() == nil {

@@ -262,11 +262,22 @@ spec:
                     minLength: 1
                     type: string
                   from:
-                    description: 'from is what after counts from: Created (the default),
-                      or Finished for Jobs and Pods.'
+                    description: |-
+                      from is what after counts from: Created (the default); Finished, for Jobs, Pods and other runs; Unused, for
+                      ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces.
                     enum:
                     - Created
                     - Finished
+                    - Unused
+                    - LastDeployed
+                    type: string
+                  outcome:
+                    nullable: true
+                    description: 'outcome limits from: Finished to the runs that have
+                      Succeeded, or to those that have Failed. The default is both.'
+                    enum:
+                    - Succeeded
+                    - Failed
                     type: string
                 type: object
                 x-kubernetes-validations:
@@ -274,12 +285,62 @@ spec:
                   rule: has(self.after) != has(self.at)
                 - message: from needs after
                   rule: '!has(self.from) || has(self.after)'
+                - message: 'outcome needs from: Finished'
+                  rule: '!has(self.outcome) || self.?from.orValue(”) == ''Finished'''
+                - message: 'outcome is empty, which would take runs of both outcomes:
+                    fill it in, or leave it out'
+                  rule: dyn(self).size() == [has(self.after), has(self.from), has(self.outcome),
+                    has(self.at)].filter(set, set).size()
               gracePeriodSeconds:
                 description: gracePeriodSeconds is sent with each deletion. The default
                   is the object's own.
                 format: int64
                 minimum: 0
                 type: integer
+              keep:
+                nullable: true
+                description: keep spares the newest of the objects that would expire.
+                properties:
+                  groupBy:
+                    nullable: true
+                    description: groupBy divides the objects of one resource in one
+                      namespace further.
+                    minProperties: 1
+                    properties:
+                      labels:
+                        nullable: true
+                        description: labels are the keys of labels whose values they
+                          share, such as tekton.dev/pipeline.
+                        items:
+                          maxLength: 317
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                      owner:
+                        description: owner groups them by their controller or, without
+                          one, their first owner. allowedOwners must list its kind.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: 'labels is empty, which would make one group of all:
+                        fill it in, or leave it out'
+                      rule: dyn(self).size() == [has(self.labels), has(self.owner)].filter(set,
+                        set).size()
+                  newest:
+                    description: newest is how many stay in each group, by their creation.
+                      Runs that have not finished neither count nor go.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                required:
+                - newest
+                type: object
+                x-kubernetes-validations:
+                - message: 'groupBy is empty, which would make one group of all: fill
+                    it in, or leave it out'
+                  rule: dyn(self).size() == [has(self.newest), has(self.groupBy)].filter(set,
+                    set).size()
               limits:
                 description: limits bounds how fast and how much the policy deletes.
                 properties:
@@ -313,7 +374,7 @@ spec:
                   all:
                     description: |-
                       all must be true in a ClusterExpiryPolicy that nothing narrows: no selector, no names or namespaces beyond
-                      wildcards, no condition and no from: Finished. It widens nothing.
+                      wildcards, no condition and no from: Finished or Unused. It widens nothing.
                     type: boolean
                   names:
                     nullable: true
@@ -499,8 +560,15 @@ spec:
             - match
             type: object
             x-kubernetes-validations:
-            - message: set expire, schedule or both
-              rule: has(self.expire) || has(self.schedule)
+            - message: set expire, schedule or both, or else keep
+              rule: has(self.expire) || has(self.schedule) || has(self.keep)
+            - message: 'keep is empty, which would keep nothing: fill it in, or leave
+                it out'
+              rule: dyn(self).size() == [has(self.match), has(self.exclude), has(self.conditions),
+                has(self.expire), has(self.keep), has(self.schedule), has(self.timeZone),
+                has(self.allowedOwners), has(self.limits), has(self.propagationPolicy),
+                has(self.gracePeriodSeconds), has(self.dryRun), has(self.suspend)].filter(set,
+                set).size()
             - message: timeZone needs a schedule
               rule: '!has(self.timeZone) || has(self.schedule)'
             - fieldPath: .match
@@ -513,11 +581,11 @@ spec:
                 dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels)
                 > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions)
                 > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude),
-                dyn(o.?conditions), dyn(o.?expire), dyn(o.?schedule), dyn(o.?allowedOwners)]
-                == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire),
-                dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false)
-                || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) ||
-                self.?dryRun.orValue(false))).orValue(false)'
+                dyn(o.?conditions), dyn(o.?expire), dyn(o.?keep), dyn(o.?schedule),
+                dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions),
+                dyn(self.?expire), dyn(self.?keep), dyn(self.?schedule), dyn(self.?allowedOwners)]
+                && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) &&
+                (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)'
           status:
             description: status is what lapse has made of the policy.
             properties:

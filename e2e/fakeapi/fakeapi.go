@@ -1,5 +1,5 @@
 // Package fakeapi is an API server in memory, for unit tests on fake time. It serves discovery, reviews of rights, and
-// objects with their watches, and fails on demand. It has no garbage collector, admission or paging: what rests on those
+// objects with their watches, and fails on demand. It has no garbage collector, admission or snapshots for pages: what rests on those
 // is tested against the real server.
 package fakeapi
 
@@ -39,6 +39,7 @@ type Server struct {
 	cut      chan struct{}
 	denied   map[string]decide.Verbs // by resource
 	doubted  string                  // a resource on which access reviews fail
+	muted    string                  // a resource whose watches deliver nothing
 	faults   []*fault
 	requests []Request
 }
@@ -162,6 +163,10 @@ func (s *Server) storeLocked(key decide.Key, next *unstructured.Unstructured) {
 		s.objects[key] = next
 	}
 	s.history = append(s.history, change{key, before, next})
+	s.signalLocked()
+}
+
+func (s *Server) signalLocked() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -220,6 +225,14 @@ func (s *Server) Fail(pattern Request, status int) (heal func()) {
 		defer s.mu.Unlock()
 		s.faults = slices.DeleteFunc(s.faults, func(each *fault) bool { return each == added })
 	}
+}
+
+// Mute has the watches on a resource end on time, and deliver nothing until it is called with another.
+func (s *Server) Mute(resource string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.muted = resource
+	s.signalLocked()
 }
 
 // CutWatches ends each watch with an error that calls for a new list.

@@ -105,7 +105,7 @@ func (s *Server) answerLocked(request *http.Request, body []byte) any {
 	case query.Has("watch"):
 		return s.watchLocked(request.Context(), view, query)
 	case asked.Verb == "list":
-		return view.list(s.objects, len(s.history))
+		return view.list(s.objects, len(s.history), query)
 	default:
 		return s.touchLocked(asked, view, body, query.Has("dryRun"))
 	}

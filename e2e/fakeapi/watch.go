@@ -66,9 +66,16 @@ func (v view) bare(metadata map[string]any) map[string]any {
 	return v.form(&unstructured.Unstructured{Object: map[string]any{"apiVersion": v.Resource.GroupVersion().String(), "kind": v.Resource.Kind, "metadata": metadata}})
 }
 
-func (v view) list(objects map[decide.Key]*unstructured.Unstructured, version int) map[string]any {
-	list := v.bare(map[string]any{"resourceVersion": strconv.Itoa(version)})
-	list["kind"], list["items"] = fmt.Sprint(list["kind"], "List"), v.items(objects)
+// list has as its continue token the number of items on the pages before.
+func (v view) list(objects map[decide.Key]*unstructured.Unstructured, version int, query url.Values) map[string]any {
+	from, _ := strconv.Atoi(query.Get("continue"))
+	limit, _ := strconv.Atoi(query.Get("limit"))
+	items, metadata := v.items(objects), map[string]any{"resourceVersion": strconv.Itoa(version)}
+	if items = items[min(from, len(items)):]; limit > 0 && len(items) > limit {
+		items, metadata["continue"] = items[:limit], strconv.Itoa(from+limit)
+	}
+	list := v.bare(metadata)
+	list["kind"], list["items"] = fmt.Sprint(list["kind"], "List"), items
 	return list
 }
 
@@ -116,7 +123,11 @@ func (s *Server) watchLocked(ctx context.Context, v view, query url.Values) io.R
 		defer stop()
 		for out := json.NewEncoder(writer); ; pending = nil {
 			s.mu.Lock()
-			pending, version = append(pending, v.events(s.history, version)...), len(s.history)
+			if s.muted == v.Resource.String() {
+				pending = nil
+			} else {
+				pending, version = append(pending, v.events(s.history, version)...), len(s.history)
+			}
 			changed := s.changed
 			s.mu.Unlock()
 			for _, each := range pending {

@@ -9,9 +9,10 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // PolicySpec says which objects expire, and when.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.expire) || has(self.schedule)",message="set expire, schedule or both"
+// +kubebuilder:validation:XValidation:rule="has(self.expire) || has(self.schedule) || has(self.keep)",message="set expire, schedule or both, or else keep"
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.match), has(self.exclude), has(self.conditions), has(self.expire), has(self.keep), has(self.schedule), has(self.timeZone), has(self.allowedOwners), has(self.limits), has(self.propagationPolicy), has(self.gracePeriodSeconds), has(self.dryRun), has(self.suspend)].filter(set, set).size()",message="keep is empty, which would keep nothing: fill it in, or leave it out"
 // +kubebuilder:validation:XValidation:rule="!has(self.timeZone) || has(self.schedule)",message="timeZone needs a schedule"
-// +kubebuilder:validation:XValidation:rule="self.match.?selector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) && self.match.?namespaceSelector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire), dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire), dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)",optionalOldSelf=true,fieldPath=".match",message="a selector, or its matchLabels or matchExpressions, is empty, which would match everything: fill it in, or leave it out"
+// +kubebuilder:validation:XValidation:rule="self.match.?selector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) && self.match.?namespaceSelector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire), dyn(o.?keep), dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire), dyn(self.?keep), dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)",optionalOldSelf=true,fieldPath=".match",message="a selector, or its matchLabels or matchExpressions, is empty, which would match everything: fill it in, or leave it out"
 type PolicySpec struct {
 	// match picks the objects. Every field that is set must hold.
 	Match Match `json:"match"`
@@ -24,6 +25,8 @@ type PolicySpec struct {
 	Conditions []Condition `json:"conditions,omitempty"`
 	// expire says when a matched object's time is up. Without it, that is at once.
 	Expire *Expire `json:"expire,omitempty"`
+	// keep spares the newest of the objects that would expire.
+	Keep *Keep `json:"keep,omitempty"`
 	// schedule makes expired objects wait for its next tick: five cron fields, such as "0 2 * * *", or @hourly, @daily,
 	// @weekly, @monthly, @yearly or "@every 10m".
 	// +kubebuilder:validation:MinLength=1
@@ -67,7 +70,7 @@ type Match struct {
 	// +kubebuilder:validation:items:XValidation:rule="!self.contains('*')",message="name each resource: there is no wildcard"
 	Resources []string `json:"resources"`
 	// all must be true in a ClusterExpiryPolicy that nothing narrows: no selector, no names or namespaces beyond
-	// wildcards, no condition and no from: Finished. It widens nothing.
+	// wildcards, no condition and no from: Finished or Unused. It widens nothing.
 	All    bool `json:"all,omitempty"`
 	Filter `json:",inline"`
 }
@@ -118,13 +121,18 @@ type Condition struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.after) != has(self.at)",message="set either after or at"
 // +kubebuilder:validation:XValidation:rule="!has(self.from) || has(self.after)",message="from needs after"
+// +kubebuilder:validation:XValidation:rule="!has(self.outcome) || self.?from.orValue(”) == 'Finished'",message="outcome needs from: Finished"
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.after), has(self.from), has(self.outcome), has(self.at)].filter(set, set).size()",message="outcome is empty, which would take runs of both outcomes: fill it in, or leave it out"
 type Expire struct {
 	// after is a duration as in the TTL label: 90s, 2h, 7d. It counts from the annotation lapse.dev/renewed-at where that is later.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	After string `json:"after,omitempty"`
-	// from is what after counts from: Created (the default), or Finished for Jobs and Pods.
+	// from is what after counts from: Created (the default); Finished, for Jobs, Pods and other runs; Unused, for
+	// ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces.
 	From Origin `json:"from,omitempty"`
+	// outcome limits from: Finished to the runs that have Succeeded, or to those that have Failed. The default is both.
+	Outcome Outcome `json:"outcome,omitempty"`
 	// at is CEL over object and namespaceObject that gives a timestamp. ttl(string) reads a duration as the label does.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096
@@ -133,14 +141,52 @@ type Expire struct {
 
 // Origin is the moment in an object's life that a duration counts from.
 //
-// +kubebuilder:validation:Enum=Created;Finished
+// +kubebuilder:validation:Enum=Created;Finished;Unused;LastDeployed
 type Origin string
 
 // The origins.
 const (
-	Created  Origin = "Created"
-	Finished Origin = "Finished"
+	Created      Origin = "Created"
+	Finished     Origin = "Finished"
+	Unused       Origin = "Unused"
+	LastDeployed Origin = "LastDeployed"
 )
+
+// Outcome is how a run has ended.
+//
+// +kubebuilder:validation:Enum=Succeeded;Failed
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "Succeeded"
+	Failed    Outcome = "Failed"
+)
+
+// Keep spares the newest objects of each group. The others go at their expire, or at once without one.
+//
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.newest), has(self.groupBy)].filter(set, set).size()",message="groupBy is empty, which would make one group of all: fill it in, or leave it out"
+type Keep struct {
+	// newest is how many stay in each group, by their creation. Runs that have not finished neither count nor go.
+	// +kubebuilder:validation:Minimum=1
+	Newest int32 `json:"newest"`
+	// groupBy divides the objects of one resource in one namespace further.
+	GroupBy *GroupBy `json:"groupBy,omitempty"`
+}
+
+// GroupBy says what the objects of one group have in common. An object that lacks it is kept.
+//
+// +kubebuilder:validation:MinProperties=1
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.labels), has(self.owner)].filter(set, set).size()",message="labels is empty, which would make one group of all: fill it in, or leave it out"
+type GroupBy struct {
+	// labels are the keys of labels whose values they share, such as tekton.dev/pipeline.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=317
+	Labels []string `json:"labels,omitempty"`
+	// owner groups them by their controller or, without one, their first owner. allowedOwners must list its kind.
+	Owner *bool `json:"owner,omitempty"`
+}
 
 // Limits bounds how fast and how much a policy deletes.
 //

@@ -19,8 +19,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "lapse.metadata" . }}
 rules:
-  # lapse-pause holds the emergency stop, and lapse-state what must outlast a restart. The chart makes neither, so no deploy resets them.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-state], verbs: [get, list, watch, create, patch]}
+  # lapse-pause holds the emergency stop, and the other two what must outlast a restart. The chart makes none of these, so no deploy resets them.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-state, lapse-clocks], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---

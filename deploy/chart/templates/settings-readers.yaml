@@ -6,7 +6,7 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "lapse.labels" $ | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-clocks], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -16,6 +16,9 @@ const (
 	maxAge     = 3 * time.Second
 )
 
+// Worth returns the number of requests whose answer serves for that long.
+func Worth(duration time.Duration) int { return int(duration / perRequest) }
+
 // Cache is safe for concurrent use.
 type Cache[K comparable, V any] struct {
 	clock clock.PassiveClock

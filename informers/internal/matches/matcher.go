@@ -94,7 +94,7 @@ func (m *matcher) changeTo(rules []*decide.Rule) bool {
 	}
 	heirs := slices.DeleteFunc(slices.Clone(rules), func(rule *decide.Rule) bool { return slices.Contains(present, rule) })
 	if slices.ContainsFunc(heirs, func(heir *decide.Rule) bool { return !slices.ContainsFunc(present, heir.Succeeds) }) ||
-		selectorOf(rules) != m.watcher.Selector || source.ReadsBodies(rules) != source.ReadsBodies(present) {
+		selectorOf(rules) != m.watcher.Selector || source.ReadsBodies(rules, m.watcher.Resource) != source.ReadsBodies(present, m.watcher.Resource) {
 		return false
 	}
 	m.table.mu.Lock()
@@ -194,18 +194,21 @@ func (m *matcher) putLocked(record *decide.Record) []decide.Key {
 	}
 	previous := m.table.byNamespace[key.Namespace()][key.Path]
 	m.set.config.Memory.Note(previous, record)
-	record = record.OnSchedule(previous, now, func(rule *decide.Rule) time.Time {
-		if since, unseen := m.table.unseenSince[rule]; unseen {
-			return since
-		}
-		return now
-	})
+	record = record.OnSchedule(previous, now, m.seenSinceLocked)
 	nested.Put(m.table.byNamespace, key.Namespace(), key.Path, record)
 	// The Namespace may have changed, or a tick passed, while the record was on its way here.
 	if record.Stale(m.set.config.Snapshots.Load().Namespace(key.Namespace()), now) {
 		m.markStaleLocked(key.Namespace())
 	}
 	return []decide.Key{key}
+}
+
+// seenSinceLocked returns the earliest time at which a change that arrives now can have been made.
+func (m *matcher) seenSinceLocked(rule *decide.Rule) time.Time {
+	if since, unseen := m.table.unseenSince[rule]; unseen {
+		return since
+	}
+	return m.set.config.Clock.Now()
 }
 
 func (m *matcher) remove(record *decide.Record) {

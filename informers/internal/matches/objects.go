@@ -3,6 +3,7 @@ package matches
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -65,6 +66,33 @@ func (s *Set) Watches() (watches []*watch.Watch) {
 		watches = append(watches, m.watcher.Watch)
 	}
 	return watches
+}
+
+// AreaOf returns the area in which the rule watches the key's object.
+func (s *Set) AreaOf(rule *decide.Rule, key decide.Key) decide.Area {
+	if rule.Namespace == "" && len(s.config.Scope.Namespaces) == 0 {
+		return key.Resource.Everywhere()
+	}
+	return key.Area()
+}
+
+// SeenSince returns the earliest time at which a change to the object that arrives now can have been made.
+func (s *Set) SeenSince(rule *decide.Rule, key decide.Key) time.Time {
+	m := s.placed.Load().matchers[s.AreaOf(rule, key)]
+	if m == nil {
+		return s.config.Clock.Now()
+	}
+	m.table.mu.RLock()
+	defer m.table.mu.RUnlock()
+	return m.seenSinceLocked(rule)
+}
+
+// CatchUp is that of the area's watch.
+func (s *Set) CatchUp(ctx context.Context, where decide.Area) error {
+	if m := s.placed.Load().matchers[where]; m != nil {
+		return m.watcher.CatchUp(ctx)
+	}
+	return fmt.Errorf("%s are no longer watched", where)
 }
 
 // Rescan has the objects of a rule that scans evaluated again, now that a tick has passed. It does not wait for that.

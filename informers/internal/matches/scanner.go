@@ -130,7 +130,7 @@ func (s *scanner) absorbTicksLocked(began time.Time) []decide.Key {
 
 // take evaluates an object as part of the latest run, and returns its record or nil.
 func (s *scanner) take(ctx context.Context, read source.Item, lookups *apicall.Session) (record *decide.Record, err error) {
-	key := s.set.config.Guards.Record(s.Resource, read.Meta).Key()
+	key := decide.KeyOf(s.Resource, read.Meta)
 	if read.Meta.DeletionTimestamp == nil && s.set.config.Scope.HasNamespaceOf(key) {
 		if record, err = s.set.evaluate(ctx, s.Resource, read, []*decide.Rule{s.rule}, lookups); err != nil {
 			return nil, err

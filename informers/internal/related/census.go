@@ -180,5 +180,5 @@ func (c *census) add(resource *decide.Resource, meta *metav1.ObjectMeta) {
 }
 
 func dependentOf(resource *decide.Resource, meta *metav1.ObjectMeta) dependent {
-	return dependent{decide.NewDocument(resource, meta, nil).Key(), meta.UID}
+	return dependent{decide.KeyOf(resource, meta), meta.UID}
 }

@@ -55,14 +55,7 @@ func (c *contents) covers(namespace string) bool {
 
 // inspect shows the graph what a cluster-scoped object could take along. It returns a veto for what cannot be listed.
 func (c *contents) inspect(ctx context.Context, key decide.Key, ownToo bool) decide.Veto {
-	var covered []string
-	for _, w := range c.reader.Snapshots.Load().Namespaces {
-		for _, namespace := range w.All() {
-			if name := namespace.Key().Name(); c.covers(name) {
-				covered = append(covered, name)
-			}
-		}
-	}
+	covered := slices.DeleteFunc(c.reader.Snapshots.Load().NamespaceNames(), func(name string) bool { return !c.covers(name) })
 	slices.Sort(covered)
 	groups := [][]string{covered}
 	if ownToo && key.Resource.DeletesNamespace() {

@@ -128,6 +128,16 @@ func (s *Snapshot) Namespace(name string) *decide.Namespace {
 	return nil
 }
 
+// NamespaceNames returns those that are known.
+func (s *Snapshot) NamespaceNames() (names []string) {
+	for _, w := range s.Namespaces {
+		for _, namespace := range w.All() {
+			names = append(names, namespace.Key().Name())
+		}
+	}
+	return names
+}
+
 // LacksNamespace reports whether lapse runs on Roles that do not show it the Namespace, and so does without.
 func (s *Snapshot) LacksNamespace(name string) bool { return s.Confined && s.OwnNamespace(name) == nil }
 

@@ -76,18 +76,38 @@ func (c *Client) For(where decide.Area, rules ...*decide.Rule) Source {
 	for _, rule := range rules { // one that names a version has no other beside it
 		resource.Version = cmp.Or(rule.Versions[where.Resource], resource.Version)
 	}
-	s := c.Of(resource.In(where.Namespace), ReadsBodies(rules))
-	if s.bodies && !resource.Custom {
-		if plan := excerpt.New(resource.GroupVersion().WithKind(resource.Kind), decide.PartsOf(rules)); plan != nil {
+	return c.Of(resource.In(where.Namespace), ReadsBodies(rules, where.Resource)).excerpting(decide.PartsOf(rules))
+}
+
+// Parts reads at least those of each body. If they are empty, and not nil, it reads the metadata alone.
+func (c *Client) Parts(where decide.Area, parts decide.Parts) Source {
+	return c.Of(where, parts == nil || len(parts) > 0).excerpting(parts)
+}
+
+func (s Source) excerpting(parts decide.Parts) Source {
+	if s.bodies && !s.resource.Custom {
+		if plan := excerpt.New(s.resource.GroupVersion().WithKind(s.resource.Kind), parts); plan != nil {
 			s.excerpts = &excerpts{plan: plan}
 		}
 	}
 	return s
 }
 
-// ReadsBodies reports whether metadata is too little for one of the rules.
-func ReadsBodies(rules []*decide.Rule) bool {
-	return slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.ReadsBody })
+// JustMetadata returns a Source of the same objects' metadata, which is not Fleeting.
+func (s Source) JustMetadata() Source {
+	s.bodies, s.excerpts, s.fleeting = false, nil, false
+	return s
+}
+
+// In narrows the Source to a namespace. That is empty for a cluster-scoped resource.
+func (s Source) In(namespace string) Source {
+	s.namespace = namespace
+	return s
+}
+
+// ReadsBodies reports whether the resource's metadata is too little for one of the rules.
+func ReadsBodies(rules []*decide.Rule, resource *decide.Resource) bool {
+	return slices.ContainsFunc(rules, func(rule *decide.Rule) bool { return rule.ReadsBody || slices.Contains(rule.ReadsBodyOf, resource) })
 }
 
 // Fleeting is for a reader that keeps neither an Item's Meta nor the maps in it. Lists and watches then use those again,

@@ -59,12 +59,19 @@ func (s Source) Watch(ctx context.Context, options metav1.ListOptions) (Stream, 
 	return &protobufStream{request{s, body}, frames, metas{reuse: s.fleeting}}, nil
 }
 
-// endOr takes a lost connection for the end of the request, as client-go does.
+// ErrBroken is the io.EOF of a request that the server has not ended.
+var ErrBroken = fmt.Errorf("the connection was lost: %w", io.EOF)
+
+// endOr takes a lost connection for an end of the request, as client-go does.
 func endOr(err error) error {
-	if err == nil || utilnet.IsProbableEOF(err) || utilnet.IsTimeout(err) {
+	switch {
+	case err == nil || err == io.EOF: //nolint:errorlint // one that is wrapped comes from the connection
 		return io.EOF
+	case utilnet.IsProbableEOF(err) || utilnet.IsTimeout(err):
+		return ErrBroken
+	default:
+		return err
 	}
-	return err
 }
 
 type request struct {

@@ -66,19 +66,27 @@ type Memory struct {
 // New returns an empty Memory.
 func New(config Config) *Memory { return &Memory{config: config} }
 
+// ReadOwn reads one of lapse's own ConfigMaps from a source of those in its namespace. It returns nil if that does not
+// exist, or may not be read.
+func ReadOwn(ctx context.Context, from source.Source, home, name string) (map[string]any, error) {
+	read, err := from.Get(ctx, name)
+	if access.Denied(err) {
+		read, err = from.GetByList(ctx, name)
+	}
+	if err != nil && !access.Denied(err) && !access.Gone(err, name) {
+		return nil, fmt.Errorf("reading the ConfigMap %s/%s: %w", home, name, err)
+	}
+	return read.Body, nil
+}
+
 // Recall reads the state from a source of the ConfigMaps in lapse's namespace. It comes before any watch.
 func (m *Memory) Recall(ctx context.Context, from source.Source, home string) error {
-	read, err := from.Get(ctx, decide.StateConfigMap)
-	if access.Denied(err) {
-		read, err = from.GetByList(ctx, decide.StateConfigMap)
-	}
-	if access.Denied(err) || access.Gone(err, decide.StateConfigMap) {
-		return nil
-	} else if err != nil {
-		return fmt.Errorf("reading the ConfigMap %s/%s: %w", home, decide.StateConfigMap, err)
+	body, err := ReadOwn(ctx, from, home, decide.StateConfigMap)
+	if body == nil {
+		return err
 	}
 	var found stored
-	if text, _, _ := unstructured.NestedString(read.Body, "data", key); json.Unmarshal([]byte(cmp.Or(text, "{}")), &found) != nil {
+	if text, _, _ := unstructured.NestedString(body, "data", key); json.Unmarshal([]byte(cmp.Or(text, "{}")), &found) != nil {
 		m.config.Notices.Raise(slog.LevelWarn, "state", fmt.Sprintf("the ConfigMap %s/%s is damaged, so lapse starts from what the cluster shows", home, decide.StateConfigMap))
 	}
 	m.mu.Lock()

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/informers/internal/source"
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 const (
@@ -22,10 +23,11 @@ const (
 // attempt is one list and the unbroken watch after it. It ends at the first gap in what it has seen.
 type attempt[T Entry] struct {
 	*Watcher[T]
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	feed    *feed[T]
-	silence clock.Timer
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	feed     *feed[T]
+	silence  clock.Timer
+	position position
 
 	mu     sync.Mutex
 	listed bool
@@ -33,7 +35,7 @@ type attempt[T Entry] struct {
 
 // inform makes one attempt, and returns what has ended it.
 func (w *Watcher[T]) inform(parent context.Context) error {
-	a := &attempt[T]{Watcher: w}
+	a := &attempt[T]{Watcher: w, position: position{moved: wake.NewSignal()}}
 	a.ctx, a.cancel = context.WithCancelCause(parent)
 	a.feed = newFeed(a.ctx, w)
 	var term int64
@@ -48,7 +50,10 @@ func (w *Watcher[T]) inform(parent context.Context) error {
 	}
 	if err == nil {
 		w.deliver(a.feed.store, term)
+		a.position.set(version)
+		w.following.Store(a)
 		err = a.follow(version)
+		w.following.Store(nil)
 	}
 	a.fail(err)
 	a.feed.close()
@@ -125,10 +130,12 @@ func (a *attempt[T]) follow(version string) error {
 	return follow(a.ctx, following{
 		Open: a.config.Source.Watch, Selector: a.Selector, Version: version, MaxGap: gap, Clock: a.clock,
 		Opened: sync.OnceFunc(func() { a.unlessEnded(func() { a.setHealth(live, nil) }) }),
+		Heard:  func() { a.heard.Store(a.clock.Now().UnixMilli()) },
 		Take: func(event source.Event) {
 			if event.Live, event.Gone = true, event.Type == apiwatch.Deleted; event.Type != apiwatch.Bookmark {
 				a.take(event.Type, event.Item)
 			}
+			a.position.set(event.Meta.ResourceVersion)
 		},
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/kube-lapse/lapse/scheduler/wake"
 )
 
 // feedDepth is how many events may wait for the informer, so that reading and storing do not take turns at each.
@@ -30,12 +32,17 @@ type feed[T Entry] struct {
 	flushed atomic.Bool
 
 	// These are nil until the informer starts.
-	events        chan apiwatch.Event
-	stored, ended chan struct{}
+	events chan apiwatch.Event
+	ended  chan struct{}
+	// started publishes them to await.
+	started atomic.Bool
+	// A marker is the removal of no entry. It marks a place in the informer's queue.
+	markersSent, markersSeen atomic.Int64
+	markerSeen               wake.Signal
 }
 
 func newFeed[T Entry](ctx context.Context, w *Watcher[T]) *feed[T] {
-	f := &feed[T]{watcher: w, store: &Store[T]{}}
+	f := &feed[T]{watcher: w, store: &Store[T]{}, markerSeen: wake.NewSignal()}
 	f.ctx, f.cancel = context.WithCancel(ctx)
 	return f
 }
@@ -54,7 +61,8 @@ func (f *feed[T]) send(change apiwatch.EventType, entry T) {
 }
 
 func (f *feed[T]) start() {
-	f.events, f.stored, f.ended = make(chan apiwatch.Event, feedDepth), make(chan struct{}), make(chan struct{})
+	f.events, f.ended = make(chan apiwatch.Event, feedDepth), make(chan struct{})
+	f.started.Store(true)
 	informer := dynamicinformer.NewFilteredDynamicInformer(f, f.watcher.Resource.GroupVersionResource, f.watcher.Namespace, 0, cache.Indexers{}, nil).Informer()
 	// These fail only for an informer that has started.
 	_ = informer.SetTransform(unwrap)
@@ -66,17 +74,28 @@ func (f *feed[T]) start() {
 	}()
 }
 
-// flush returns once all that has been sent is in the store. The removal of no entry marks that place in the queue.
+// flush returns once all that has been sent is in the store.
 func (f *feed[T]) flush() error {
-	if f.events != nil {
-		f.send(apiwatch.Deleted, *new(T))
-		select {
-		case <-f.stored:
-		case <-f.ctx.Done():
-		}
-	}
+	_ = f.await(f.ctx) // it fails only along with f.ctx
 	f.flushed.Store(f.ctx.Err() == nil)
 	return f.ctx.Err()
+}
+
+// await returns nil once the informer has dealt with all that has been sent. Calls must come one at a time, from any
+// goroutine, and ctx must end along with the feed's.
+func (f *feed[T]) await(ctx context.Context) error {
+	if !f.started.Load() {
+		return ctx.Err()
+	}
+	select {
+	case f.events <- apiwatch.Event{Type: apiwatch.Deleted, Object: wrap(*new(T))}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for sent := f.markersSent.Add(1); f.markersSeen.Load() < sent && ctx.Err() == nil; {
+		f.markerSeen.Await(ctx)
+	}
+	return ctx.Err()
 }
 
 // close discards the events that the handler has not had, and returns once it will get no more.
@@ -115,7 +134,8 @@ func (f *feed[T]) OnUpdate(old, object any) {
 
 func (f *feed[T]) OnDelete(object any) {
 	if entry := entryOf[T](object); entry == *new(T) {
-		close(f.stored)
+		f.markersSeen.Add(1)
+		f.markerSeen.Send()
 	} else {
 		f.watcher.config.Handler.Remove(entry)
 	}

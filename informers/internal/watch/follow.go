@@ -39,8 +39,8 @@ type following struct {
 	Selector, Version string
 	// MaxGap is how long a request may take to open.
 	MaxGap time.Duration
-	// Opened is called for each request that has.
-	Opened func()
+	// Opened is called for each request that has, and Heard for each sign of life.
+	Opened, Heard func()
 	// Take hears of each change and bookmark.
 	Take  func(source.Event)
 	Clock clock.WithDelayedExecution
@@ -55,12 +55,16 @@ func follow(ctx context.Context, config following) error {
 	defer cancel(nil)
 	silence := config.Clock.AfterFunc(SilenceLimit, func() { cancel(errSilentWatch) })
 	defer silence.Stop()
-	for {
+	heard := func() {
+		silence.Reset(SilenceLimit)
+		config.Heard()
+	}
+	for config.Heard(); ; {
 		gap := config.Clock.AfterFunc(config.MaxGap, func() { cancel(errInterrupted) })
 		stream, err := config.open(ctx)
 		if gap.Stop(); err == nil {
 			config.Opened()
-			err = config.drain(ctx, stream, func() { silence.Reset(SilenceLimit) })
+			err = config.drain(ctx, stream, heard)
 		}
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
@@ -88,7 +92,10 @@ func (c *following) drain(ctx context.Context, stream source.Stream, heard func(
 	defer stream.Stop()
 	for began, from := c.Clock.Now(), c.Version; ctx.Err() == nil; {
 		event, err := stream.Next()
-		switch heard(); {
+		if err == nil || errors.Is(err, io.EOF) {
+			heard()
+		}
+		switch {
 		case errors.Is(err, io.EOF) && c.Version == from && c.Clock.Since(began) < time.Second: // a lost connection
 			return errInterrupted
 		case errors.Is(err, io.EOF):

@@ -3,6 +3,7 @@ package watch
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -29,9 +30,13 @@ const (
 type Health struct {
 	area  decide.Area
 	phase phase
+	since time.Time
 	// Err is the cause of Failing.
 	Err error
 }
+
+// Since returns when the state began. For one that follows Live, changes may have been missed from then on.
+func (h *Health) Since() time.Time { return h.since }
 
 // Starting reports whether the first list is under way.
 func (h *Health) Starting() bool { return h.phase == starting }

@@ -62,6 +62,11 @@ func (p *Probe) try(ctx context.Context, open Opener) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer p.clock.AfterFunc(probeTimeout, cancel).Stop()
+	return delivers(ctx, open)
+}
+
+// delivers returns nil if a watch on one object that exists brings that.
+func delivers(ctx context.Context, open Opener) error {
 	// From version 0 a watch begins with what exists. The timeout gets that through a proxy that buffers.
 	stream, err := open(ctx, metav1.ListOptions{ResourceVersion: "0", TimeoutSeconds: new(int64(1))})
 	if err != nil {

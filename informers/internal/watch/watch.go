@@ -56,6 +56,7 @@ type Watch struct {
 
 	health    atomic.Pointer[Health]
 	hasListed atomic.Bool
+	heard     atomic.Int64 // the last sign of life, in Unix milliseconds
 	relist    wake.Signal
 
 	mu       sync.Mutex
@@ -70,7 +71,11 @@ func (w *Watch) Health() *Health { return w.health.Load() }
 func (w *Watch) HasListed() bool { return w.hasListed.Load() }
 
 func (w *Watch) setHealth(phase phase, err error) {
-	next := &Health{w.Area, phase, err}
+	next := &Health{area: w.Area, phase: phase, Err: err, since: w.clock.Now()}
+	// A silence is noticed late, and a process that was frozen notices anything late.
+	if heard := time.UnixMilli(w.heard.Load()); w.Health().Live() && next.since.Sub(heard) >= SilenceLimit {
+		next.since = heard
+	}
 	if w.health.Swap(next).kind() != next.kind() {
 		w.observer.Changed(next)
 	}
@@ -137,7 +142,7 @@ func (w *Watch) Relist(ctx context.Context, since time.Time) {
 		case <-next:
 		case <-ctx.Done():
 			// The list that was asked for sets the state again when it ends.
-			if silent := (&Health{w.Area, failing, errSilent}); w.health.CompareAndSwap(health, silent) {
+			if silent := (&Health{area: w.Area, phase: failing, Err: errSilent, since: w.clock.Now()}); w.health.CompareAndSwap(health, silent) {
 				w.observer.Changed(silent)
 			}
 			return

@@ -55,7 +55,7 @@ func (s script) Next() (source.Event, error) {
 }
 
 func followed(ctx context.Context, open Opener) (taken int, err error) {
-	err = follow(ctx, following{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Take: func(source.Event) { taken++ }, Clock: clock.RealClock{}})
+	err = follow(ctx, following{Open: open, Version: "1", MaxGap: time.Second, Opened: func() {}, Heard: func() {}, Take: func(source.Event) { taken++ }, Clock: clock.RealClock{}})
 	return taken, err
 }
 

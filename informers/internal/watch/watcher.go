@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"k8s.io/client-go/tools/cache"
@@ -50,6 +51,9 @@ type Watcher[T Entry] struct {
 	// store is that of the newest informer that has listed. It outlives its informer, as the last known state.
 	store atomic.Pointer[Store[T]]
 	term  atomic.Int64
+	// following is the attempt that has listed, until it ends.
+	following  atomic.Pointer[attempt[T]]
+	catchingUp sync.Mutex
 }
 
 // New returns a Watcher that has not started.

@@ -141,6 +141,7 @@ func (c *rbacCommand) addPolicies() error {
 			c.verbs.Add(resource.GroupResource(), rule.Verbs, rule.Names[resource]...)
 		}
 		c.reach = append(c.reach, rule.Namespace)
+		c.addFollowed(rule)
 		c.addLookups(draft)
 	}
 	if err = reportFindings(c.Command, files); unserved != nil {
@@ -154,7 +155,7 @@ func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*d
 	known := offline.Resources(files.Objects)
 	if !slices.ContainsFunc(drafts, func(draft offline.Draft) bool {
 		rule, err := draft.Policy.Rule(known)
-		return errors.Is(err, decide.ErrNotServed) || err == nil && len(rule.Notes) > 0
+		return errors.Is(err, decide.ErrNotServed) || err == nil && (len(rule.Notes) > 0 || rule.From == decide.FromUnused)
 	}) {
 		return known, nil
 	}
@@ -165,6 +166,18 @@ func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*d
 		}
 	}
 	return served, err
+}
+
+// addFollowed adds what shows a use or a rollout. That is watched in the whole cluster, for a namespaced policy too.
+func (c *rbacCommand) addFollowed(rule *decide.Rule) {
+	for _, resource := range rule.Follows {
+		c.verbs.Add(resource.GroupResource(), decide.VerbsToRead)
+		c.reach = append(c.reach, "")
+	}
+	const note = "any custom resource can hold a use, so from: Unused waits while lapse may not read one: print this role again after each new CRD, or set the chart's presets.readEverything"
+	if rule.From == decide.FromUnused && !slices.Contains(c.notes, note) {
+		c.notes = append(c.notes, note)
+	}
 }
 
 func (c *rbacCommand) addLookups(draft offline.Draft) {

@@ -32,10 +32,10 @@ func New(config Config) (*Engine, error) {
 	e.scheduler = scheduler.New(scheduler.Config{Clock: e.clock, Metrics: e.metrics})
 	writing := rest.CopyConfig(config.REST)
 	writing.QPS, writing.WarningHandler = -1, rest.NoWarnings{} // each kind of write has a limit of its own
-	republish, remember := wake.NewSignal(), wake.NewSignal()
+	republish, remember, clocked := wake.NewSignal(), wake.NewSignal(), wake.NewSignal()
 	err := e.assembleReports(writing)
 	if err == nil {
-		err = e.assembleStages(writing, republish, remember)
+		err = e.assembleStages(writing, republish, remember, clocked)
 	}
 	if err == nil && config.Lease.Name != "" {
 		dated := rest.CopyConfig(config.REST)
@@ -44,7 +44,7 @@ func New(config Config) (*Engine, error) {
 	}
 	if err == nil && config.Settings != nil {
 		e.home, err = home.New(home.Config{
-			REST: writing, Namespace: config.Own.Namespace, Cluster: e.cluster, Republish: republish, Remember: remember, Clock: e.clock, Log: config.Log,
+			REST: writing, Namespace: config.Own.Namespace, Cluster: e.cluster, Republish: republish, Remember: remember, Clocked: clocked, Clock: e.clock, Log: config.Log,
 			Settings: func() map[string]string { return config.Settings(e.cluster.Granted()) },
 		})
 	}
@@ -79,7 +79,7 @@ func (e *Engine) assembleReports(writing *rest.Config) error {
 	return nil
 }
 
-func (e *Engine) assembleStages(writing *rest.Config, republish, remember wake.Signal) (err error) {
+func (e *Engine) assembleStages(writing *rest.Config, republish, remember, clocked wake.Signal) (err error) {
 	config := &e.config
 	e.rules = rules.NewSet(rules.Config{Binder: config.Binder(), Status: e.status, Warn: e.reporter.Warn, Clock: e.clock, Metrics: e.metrics, Log: config.Log})
 	e.cluster, err = informers.New(informers.Config{
@@ -89,13 +89,13 @@ func (e *Engine) assembleStages(writing *rest.Config, republish, remember wake.S
 			e.scheduler.Wake(dependency)
 			e.status.RecountFor(dependency) // the counts include what guards keep
 		},
-		Recount: e.status.Recount, Warn: e.reporter.Warn, Republish: republish.Send, Remember: remember.Send,
+		Recount: e.status.Recount, Warn: e.reporter.Warn, Republish: republish.Send, Remember: remember.Send, Clocked: clocked.Send,
 		Clock: e.clock, Metrics: e.metrics, Log: config.Log,
 	})
 	if err != nil {
 		return err
 	}
-	e.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &config.Guards, Lookup: e.cluster, Breakers: e.status, DryRun: config.DryRun}
+	e.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &config.Guards, Lookup: e.cluster, Relations: e.cluster.Relations(), Breakers: e.status, DryRun: config.DryRun}
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: writing, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
 		StuckAfter: config.StuckAfter, LoopRounds: config.LoopRounds, WarnBefore: config.WarnBefore, Archiving: config.Archiving,

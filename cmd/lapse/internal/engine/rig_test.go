@@ -14,6 +14,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/e2e/fakeapi"
+	"github.com/kube-lapse/lapse/informers"
 )
 
 // rig is a controller on fake time, before an API server in memory.
@@ -23,6 +24,8 @@ type rig struct {
 	api    *fakeapi.Server
 	output *fakeapi.Output
 	resign func()
+	// kill ends the process with no last write.
+	kill func()
 }
 
 // slowToAnswer keeps a key with its worker while the watch shows what has become of the object.
@@ -39,30 +42,41 @@ func (s slowToAnswer) RoundTrip(request *http.Request) (*http.Response, error) {
 func withRig(t *testing.T, test func(*rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, api: fakeapi.New(t), output: &fakeapi.Output{}}
-		config := r.api.REST()
-		config.Transport = slowToAnswer{r.api}
-		var err error
-		r.Engine, err = New(Config{
-			REST: config, DeleteRate: 100, DeleteBurst: 100, Workers: 4, StuckAfter: time.Hour, MaxClockSkew: time.Minute, DiscoveryInterval: 30 * time.Second,
-			Own: types.NamespacedName{Namespace: "default", Name: decide.OwnConfigMap}, Lease: types.NamespacedName{Namespace: "default", Name: "lapse"},
-			Log: r.output.Log(), Audit: r.output,
-		})
-		require.NoError(t, err)
-		ctx, cancel := context.WithCancel(t.Context())
-		var running sync.WaitGroup
-		running.Go(func() { assert.NoError(t, r.cluster.Run(ctx, &listener{Engine: r.Engine}, r.rules)) })
-		defer func() {
-			r.standBy()
-			cancel()
-			running.Wait()
+		api, output := fakeapi.New(t), &fakeapi.Output{}
+		t.Cleanup(func() {
 			if t.Failed() {
-				t.Log(r.output)
+				t.Log(output)
 			}
-		}()
-		<-r.cluster.Synced()
-		test(r)
+		})
+		test(startRig(t, api, output))
 	})
+}
+
+// another starts a second process.
+func (r *rig) another() *rig { return startRig(r.T, r.api, r.output) }
+
+func startRig(t *testing.T, api *fakeapi.Server, output *fakeapi.Output) *rig {
+	t.Helper()
+	r, config := &rig{T: t, api: api, output: output}, api.REST()
+	config.Transport = slowToAnswer{api}
+	var err error
+	r.Engine, err = New(Config{
+		REST: config, DeleteRate: 100, DeleteBurst: 100, Workers: 4, StuckAfter: time.Hour, MaxClockSkew: time.Minute, DiscoveryInterval: 30 * time.Second,
+		Own: types.NamespacedName{Namespace: "default", Name: decide.OwnConfigMap}, Lease: types.NamespacedName{Namespace: "default", Name: "lapse"},
+		Settings: func(informers.Granted) map[string]string { return map[string]string{decide.SettingsKey: "{}"} }, Log: output.Log(), Audit: output,
+	})
+	require.NoError(t, err)
+	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, r.cluster.Run(ctx, &listener{Engine: r.Engine}, r.rules)) })
+	r.kill = func() {
+		r.standBy()
+		cancel()
+		running.Wait()
+	}
+	t.Cleanup(r.kill)
+	<-r.cluster.Synced()
+	return r
 }
 
 func (r *rig) takeLead() {

@@ -28,14 +28,15 @@ func (e *Engine) countImpact(ctx context.Context, rule *decide.Rule) (webhook.Im
 	draft := *rule
 	draft.DryRun = false
 	decider := decide.Decider{Guards: &e.config.Guards, Lookup: decide.AsIfRunning{Lookup: e.cluster}, Breakers: decide.TrippedRules{}}
-	err := e.cluster.EachMatch(ctx, &draft, func(record *decide.Record) {
+	err := e.cluster.EachMatch(ctx, &draft, func(record *decide.Record, relations decide.Relations) {
+		decider.Relations = relations
 		if record = record.OnSchedule(nil, now, func(*decide.Rule) time.Time { return now }); rule.Scans {
 			record = record.HeldUntil(at.Add(time.Second))
 		}
 		// These reasons pass by themselves. The rights were just reviewed, and may be newer than what the watches know.
 		verdict := decider.Judge([]*decide.Record{record}, at)
 		if reason := verdict.Reason; verdict.Deletes() ||
-			record.DueUnder(&draft, at) && (reason == decide.Unknown || reason == decide.Forbidden || reason.Halts()) {
+			verdict.IsDue(at) && (reason == decide.Unknown || reason == decide.Forbidden || reason.Halts()) {
 			impact.Deletes++
 		}
 	})

@@ -81,6 +81,8 @@ func cureOfRule(finding RuleFinding) string {
 		decide.DryRun:          "%s applies once it is no longer a dry run",
 		decide.LimitReached:    "%s applies again once it is edited",
 		decide.NotFinished:     "%s gives it a deadline once it has finished",
+		decide.InUse:           "%s gives it a deadline once it is no longer in use",
+		decide.Retained:        "%s gives it a deadline once enough newer objects are in its group",
 		decide.ConditionFalse:  "%s gives it a deadline once its conditions hold",
 		decide.EvaluationError: "%s may give it a deadline once its expression no longer fails",
 		decide.ForeignOwner:    "%s applies if its allowedOwners lists the owner's kind",

@@ -144,6 +144,9 @@ func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
 	case !slices.Contains(rule.Resources, q.key.Resource):
 		finding.Detail = fmt.Sprintf("it does not name %s", q.key.Resource)
 	default:
+		if policy.runs() {
+			q.relate(ctx, policy, true)
+		}
 		err = q.read(ctx, rule, policy.evaluatedAt(q.config.Now), func(object *decide.Object) {
 			record := q.evaluate(object, rule)
 			if record != nil {
@@ -155,6 +158,9 @@ func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
 			case !policy.runs():
 				finding.Reason, finding.Detail, q.stopped = policy.Stopped.Reason, policy.Stopped.Detail, cmp.Or(q.stopped, policy)
 			default:
+				if standing := q.survey.Describe(record, rule); standing != "" && (finding.Detail == "" || finding.Reason == decide.Retained) {
+					finding.Detail = standing
+				}
 				if q.records = append(q.records, record); newKyvernoRun(rule).keeps(object) {
 					q.misread = append(q.misread, rule)
 				}

@@ -72,6 +72,7 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 			p.note("%s does not run (%s): %s", policy.name, policy.Stopped.Reason, policy.Stopped.Detail)
 			continue
 		}
+		p.relate(ctx, policy, false)
 		run := newKyvernoRun(policy.Rule)
 		p.survey.Each(ctx, policy.Rule, policy.evaluatedAt(config.Now), func(object *decide.Object) {
 			config.count()

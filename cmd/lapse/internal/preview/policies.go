@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +15,8 @@ import (
 type runnable struct {
 	name string
 	rules.Binding
+	// related is set once the objects that its deadlines rest on have been read.
+	related bool
 }
 
 func (p *Preview) bindPolicies() {
@@ -25,7 +28,7 @@ func (p *Preview) bindPolicies() {
 		return slices.ContainsFunc(drafts.Exceptions, sameAs(live))
 	}), drafts.Exceptions...)
 	bind := func(document *decide.Document, known *rules.Compiled) *runnable {
-		return &runnable{rules.Name(document), p.config.Binder().Bind(document, rules.Compile(policy.Compiler{}, document, exceptions, known), view)}
+		return &runnable{name: rules.Name(document), Binding: p.config.Binder().Bind(document, rules.Compile(policy.Compiler{}, document, exceptions, known), view)}
 	}
 	if drafts.isEmpty() {
 		slices.SortFunc(view.Policies, func(a, b *decide.Document) int { return strings.Compare(a.Key().String(), b.Key().String()) })
@@ -78,5 +81,23 @@ func (p *Preview) evaluate(object *decide.Object, rule *decide.Rule) *decide.Rec
 	if rule.Scans {
 		record = record.HeldUntil(p.config.Now.Add(decide.Forever))
 	}
+	p.survey.Add(record)
 	return record
+}
+
+// relate reads the other objects that the policy's deadlines rest on. Its own are among them, unless the caller
+// evaluates those anyway.
+func (p *Preview) relate(ctx context.Context, policy *runnable, own bool) {
+	rule, at := policy.Rule, policy.evaluatedAt(p.config.Now)
+	if policy.related || !rule.Relates() {
+		return
+	}
+	policy.related = true
+	if p.survey.Prepare(ctx, rule); rule.KeepNewest == 0 {
+		return
+	}
+	evaluate := func(object *decide.Object) { p.evaluate(object, rule) }
+	if p.survey.EachPeer(ctx, rule, at, evaluate); own {
+		p.survey.Each(ctx, rule, at, evaluate)
+	}
 }

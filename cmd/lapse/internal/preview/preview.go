@@ -65,12 +65,12 @@ func take(ctx context.Context, config Config, labelled func(*decide.Object, *dec
 	p := &Preview{config: config, tripped: decide.TrippedRules{}}
 	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
 		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
-		Home: config.Own.Namespace, Namespace: config.Namespace, Now: config.Now, Labelled: labelled,
+		Home: config.Own.Namespace, Namespace: config.Namespace, Drafts: !config.Drafts.isEmpty(), Now: config.Now, Labelled: labelled,
 	})
 	if err != nil {
 		return nil, err
 	}
-	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Breakers: p.tripped}
+	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Relations: p.survey.Relations(), Breakers: p.tripped}
 	p.bindPolicies()
 	if shard := config.Scope.Shard; shard.Count > 1 {
 		p.note("this install of lapse has the share %d/%d of the namespaces and policies: name the others with --lapse-namespace", shard.Number, shard.Count)

@@ -97,6 +97,9 @@ func (b Binder) Bind(document *decide.Document, compiled *Compiled, view informe
 	if missing := b.Scope.MissingRights(rule, rule.Verbs, view.Granted); missing != nil {
 		bound.wantsMore = true
 		stop(decide.Forbidden, fmt.Errorf("lapse cannot %s: grant that %s", missing, missing.Advice()))
+	} else if unread := rule.MissingReads(view.Granted); unread != "" {
+		bound.wantsMore = true
+		stop(decide.Forbidden, errors.New(unread))
 	} else if b.fitReads(rule, view) {
 		bound.wantsMore = true
 	}

@@ -42,6 +42,8 @@ const (
 type Cluster interface {
 	Resources(context.Context) ([]*decide.Resource, error)
 	Missing(context.Context, *decide.Rule) (decide.Rights, error)
+	// MissingReads says which rights it lacks on what the rule follows, if any.
+	MissingReads(*decide.Rule) string
 	Username(context.Context) (string, error)
 }
 

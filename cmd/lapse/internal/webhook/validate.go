@@ -104,7 +104,7 @@ func (s *Server) checkController(ctx context.Context, rule *decide.Rule) (warnin
 	case err != nil:
 		return nil, fmt.Errorf("lapse's rights cannot be checked now, so try again: %w", err)
 	case missing == nil:
-		return nil, nil
+		return slices.DeleteFunc([]string{s.config.Cluster.MissingReads(rule)}, func(text string) bool { return text == "" }), nil
 	case rule.RightsMayFollow:
 		return []string{fmt.Sprintf("lapse cannot %s, so the policy waits until you grant that %s", missing, missing.Advice())}, nil
 	}
