@@ -121,7 +121,7 @@ type Condition struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.after) != has(self.at)",message="set either after or at"
 // +kubebuilder:validation:XValidation:rule="!has(self.from) || has(self.after)",message="from needs after"
-// +kubebuilder:validation:XValidation:rule="!has(self.outcome) || self.?from.orValue(”) == 'Finished'",message="outcome needs from: Finished"
+// +kubebuilder:validation:XValidation:rule="!has(self.outcome) || has(self.from) && self.from == 'Finished'",message="outcome needs from: Finished"
 // +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.after), has(self.from), has(self.outcome), has(self.at)].filter(set, set).size()",message="outcome is empty, which would take runs of both outcomes: fill it in, or leave it out"
 type Expire struct {
 	// after is a duration as in the TTL label: 90s, 2h, 7d. It counts from the annotation lapse.dev/renewed-at where that is later.

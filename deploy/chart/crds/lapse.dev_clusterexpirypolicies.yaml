@@ -286,7 +286,7 @@ spec:
                 - message: from needs after
                   rule: '!has(self.from) || has(self.after)'
                 - message: 'outcome needs from: Finished'
-                  rule: '!has(self.outcome) || self.?from.orValue(”) == ''Finished'''
+                  rule: '!has(self.outcome) || has(self.from) && self.from == ''Finished'''
                 - message: 'outcome is empty, which would take runs of both outcomes:
                     fill it in, or leave it out'
                   rule: dyn(self).size() == [has(self.after), has(self.from), has(self.outcome),
