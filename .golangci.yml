@@ -72,7 +72,7 @@ linters:
           allow: [github.com/kube-lapse/lapse/deleter/internal/limits]
           deny: [{pkg: github.com/kube-lapse/lapse/deleter, desc: its parts know nothing of it or of each other}]
         leaves:
-          files: ["**/informers/internal/access/*", "**/informers/internal/graph/*", "**/informers/internal/source/*", "**/informers/internal/clockskew/*", "**/informers/internal/share/*", "**/informers/internal/paging/*", "**/informers/internal/excerpt/*", "**/informers/internal/fresh/*", "**/informers/internal/nested/*", "**/informers/internal/notice/*"]
+          files: ["**/informers/internal/access/*", "**/informers/internal/graph/*", "**/informers/internal/source/*", "**/informers/internal/clockskew/*", "**/informers/internal/share/*", "**/informers/internal/paging/*", "**/informers/internal/excerpt/*", "**/informers/internal/fresh/*", "**/informers/internal/nested/*", "**/informers/internal/notice/*", "**/informers/internal/clocks/*", "**/informers/internal/groups/*"]
           list-mode: lax
           allow: [github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/nested$, github.com/kube-lapse/lapse/informers/internal/paging$, github.com/kube-lapse/lapse/informers/internal/excerpt$]
           deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it stands on no other part}]
@@ -101,6 +101,21 @@ linters:
           list-mode: lax
           allow: [github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/watch$, github.com/kube-lapse/lapse/informers/internal/apicall$, github.com/kube-lapse/lapse/informers/internal/share$, github.com/kube-lapse/lapse/informers/internal/state$, github.com/kube-lapse/lapse/informers/internal/nested$]
           deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of guards}]
+        holders:
+          files: ["**/informers/internal/holders/*"]
+          list-mode: lax
+          allow: [github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/watch$, github.com/kube-lapse/lapse/informers/internal/fresh$]
+          deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of what they show}]
+        usage-and-rollouts:
+          files: ["**/informers/internal/usage/*", "**/informers/internal/rollouts/*"]
+          list-mode: lax
+          allow: [github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/holders$, github.com/kube-lapse/lapse/informers/internal/clocks$, github.com/kube-lapse/lapse/informers/internal/nested$]
+          deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: they know nothing of matches or of each other}]
+        relative:
+          files: ["**/informers/internal/relative/*"]
+          list-mode: lax
+          allow: [github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/watch$, github.com/kube-lapse/lapse/informers/internal/state$, github.com/kube-lapse/lapse/informers/internal/notice$, github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/holders$, github.com/kube-lapse/lapse/informers/internal/clocks$, github.com/kube-lapse/lapse/informers/internal/usage$, github.com/kube-lapse/lapse/informers/internal/rollouts$, github.com/kube-lapse/lapse/informers/internal/groups$]
+          deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it is given the matches}]
         halt-and-health:
           files: ["**/informers/internal/halt/*", "**/informers/internal/health/*"]
           list-mode: lax

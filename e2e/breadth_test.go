@@ -55,6 +55,17 @@ func TestTheSchemaAndValidateAgreeThatEmptyIsNotEverything(t *testing.T) {
 		{wide, "namespaceSelector: {matchExpressions: [{key: a, operator: Exists}]}", atOnce, ""},
 		{wide, "", atOnce + ", " + condition("has(object.status)"), ""},
 		{wide, "", "expire: {after: 1h, from: Finished}", ""},
+		{wide, "", "keep: {newest: 5}", needsAll},
+		{namespaced, "", "keep: {newest: 5, groupBy: {labels: [a], owner: false}}, expire: {after: 1h, from: Finished, outcome: Failed}", ""},
+		{namespaced, "", atOnce + ", keep: null", "is empty"},
+		{namespaced, "", atOnce + ", keep: {}", "keep.newest"},
+		{namespaced, "", "keep: {newest: 0}", "keep.newest"},
+		{namespaced, "", "keep: {newest: 5, groupBy: null}", "is empty"},
+		{namespaced, "", "keep: {newest: 5, groupBy: {}}", "keep.groupBy"},
+		{namespaced, "", "keep: {newest: 5, groupBy: {labels: null, owner: false}}", "is empty"},
+		{namespaced, "", "keep: {newest: 5, groupBy: {labels: []}}", "keep.groupBy"},
+		{namespaced, "", "expire: {after: 1h, from: Finished, outcome: null}", "outcome"},
+		{namespaced, "", "expire: {after: 1h, outcome: Failed}", "outcome needs from: Finished"},
 	} {
 		document := manifest(policyVersion, test.kind, "trial", spec("match: {resources: [jobs], "+test.match+"}", test.rest))
 		output, validateErr := user.try("lapse validate --strict -f " + user.write("policy.yaml", document))
@@ -151,6 +162,7 @@ func TestTheWebhookCountsWhatGoesAtOnceAndChecksAllThatAPolicyReads(t *testing.T
 		{"ExpiryPolicy", atOnce + ", limits: {maxDeletes: 2}", "would delete 3 objects at once, which passes its limit of 2"},
 		{"ExpiryPolicy", atOnce + ", suspend: true", "^$"},
 		{"ExpiryPolicy", "expire: {after: 12h}", "deletes 1 object at once"},
+		{"ExpiryPolicy", "keep: {newest: 3}", "deletes 1 object at once"},
 		{"ExpiryPolicy", "expire: {after: 2d}", "^$"},
 	} {
 		require.NoError(t, s.tryPolicy(admin, test.kind, doomedConfigMaps, test.fields))

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
 // examples makes, for each file of policies, objects that must go and objects that must stay.
@@ -50,6 +53,20 @@ func examples() map[string]func(*scene) (going, staying []object) {
 			return []object{s.backdate(s.otherNamespace(preview))},
 				[]object{s.otherNamespace(preview), s.backdate(s.otherNamespace()), holder, s.configMap("precious", in(holder), protected)}
 		},
+		"idle-previews.yaml": func(s *scene) (going, staying []object) {
+			const preview = "labels: {lifetime: until-idle}"
+			busy := s.backdate(s.otherNamespace(preview))
+			return []object{s.backdate(s.otherNamespace(preview))}, []object{busy, s.job("migration", in(busy)), s.otherNamespace(preview)}
+		},
+		"newest-runs.yaml": func(s *scene) (going, staying []object) {
+			run := func(name, pipeline string, age time.Duration) object {
+				return s.succeed(s.job(name, "labels: {pipeline: "+pipeline+"}"), ago(age))
+			}
+			return []object{run("build-1", "build", day)}, []object{run("build-2", "build", 0), run("build-3", "build", day), run("build-4", "build", day), run("test-1", "test", day)}
+		},
+		"unused-config.yaml": func(s *scene) (going, staying []object) {
+			return []object{}, []object{s.yesterdaysConfigMap("unused-from-now"), s.secret("unused-from-now")}
+		},
 		"evicted-pods.yaml": func(s *scene) (going, staying []object) {
 			pod := func(name, reason string, age time.Duration) object {
 				return s.setStatus(s.apply(manifest("v1", "Pod", name, "spec: {"+containers+"}", ownedBy(s.secret("owner")))),
@@ -78,6 +95,7 @@ func examples() map[string]func(*scene) (going, staying []object) {
 }
 
 func TestEachExampleDoesWhatItSaysOnTheManifestsInstall(t *testing.T) {
+	ownCluster(t) // a custom resource that another test has broken would hold up from: Unused
 	s := newBareScene(t)
 	files, err := filepath.Glob("../deploy/examples/policies/*.yaml")
 	require.NoError(t, err)
@@ -91,8 +109,9 @@ func TestEachExampleDoesWhatItSaysOnTheManifestsInstall(t *testing.T) {
 		going, staying = append(going, goes...), append(staying, stays...)
 	}
 	s.removeAllAtEnd(s.applyFiles("../deploy/chart/presets/*.yaml")...)
+	s.removeAtEnd(s.apply(s.terminal().must("lapse rbac secrets")))
 	s.startInstalled()
-	for _, resource := range []string{"configmaps", "namespaces", "pods"} {
+	for _, resource := range []string{"configmaps", "namespaces", "pods", "secrets"} {
 		s.awaitInstalledRight("delete", resource)
 	}
 	var policies []object
@@ -105,7 +124,7 @@ func TestEachExampleDoesWhatItSaysOnTheManifestsInstall(t *testing.T) {
 		s.awaitAudit(o, "deleted", "Expired")
 	}
 	for _, policy := range policies {
-		s.awaitReason(policy, "Active")
+		s.awaitStatus(policy, "is ready", func(status v1alpha1.PolicyStatus) bool { return readiness(status).Status == metav1.ConditionTrue })
 		require.Empty(t, s.awaitCount(policy, "Expired", 0).EvaluationError, policy.GetName())
 	}
 	s.passTime(2)

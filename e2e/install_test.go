@@ -28,7 +28,7 @@ func (s *scene) installManifest() []object {
 	}
 	// While these exist, a later test's lapse would find an install that it is no part of, or this one's stop.
 	s.Cleanup(func() {
-		for _, name := range []string{"lapse", "lapse-pause", "lapse-state"} {
+		for _, name := range []string{"lapse", "lapse-pause", "lapse-state", "lapse-clocks"} {
 			err := cluster.Clientset.CoreV1().ConfigMaps("lapse").Delete(context.WithoutCancel(s.Context()), name, metav1.DeleteOptions{})
 			require.NoError(s, client.IgnoreNotFound(err))
 		}

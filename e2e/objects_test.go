@@ -122,7 +122,7 @@ func (s *scene) definition(group, scope string, metadata ...string) object {
 // customKind installs a kind in version v1 that takes any content, until the end of the test.
 func (s *scene) customKind(group, kind, scope string, metadata ...string) object {
 	s.Helper()
-	plural := strings.ToLower(kind) + "s"
+	plural := strings.Replace(strings.ToLower(kind)+"s", "sss", "sses", 1)
 	definition := s.removeAtEnd(s.apply(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", plural+"."+group, fmt.Sprintf(
 		`spec: {group: %s, scope: %s, names: {kind: %s, plural: %s}, versions: [{name: v1, served: true, storage: true,
 		schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}`, group, scope, kind, plural),
@@ -198,10 +198,16 @@ func (s *scene) backdate(o object) object {
 	}
 	o.SetManagedFields(managers)
 	o.SetCreationTimestamp(yesterday)
+	return s.store(strings.ToLower(o.GetKind())+"s", o)
+}
+
+// store writes the object to that folder of etcd, past the API server.
+func (s *scene) store(folder string, o object) object {
+	s.Helper()
 	o.SetResourceVersion("")
 	value, err := o.MarshalJSON()
 	require.NoError(s, err)
-	body, err := json.Marshal(map[string][]byte{"key": []byte(path.Join("/registry", strings.ToLower(o.GetKind())+"s", o.GetNamespace(), o.GetName())), "value": value})
+	body, err := json.Marshal(map[string][]byte{"key": []byte(path.Join("/registry", folder, o.GetNamespace(), o.GetName())), "value": value})
 	require.NoError(s, err)
 	request, err := http.NewRequestWithContext(s.Context(), http.MethodPost, cluster.EtcdURL()+"/v3/kv/put", bytes.NewReader(body))
 	require.NoError(s, err)

@@ -184,3 +184,27 @@ func TestAPolicyCanBeTriedOnObjectsInAFile(t *testing.T) {
 	assert.Contains(t, user.must("lapse validate --objects "+objects), `Kubernetes itself has no "Widget"`)
 	assert.Contains(t, user.refused("lapse validate --now noon --objects "+objects), "--now is")
 }
+
+func TestPoliciesThatRelateCanBeTriedOnObjectsInAFile(t *testing.T) {
+	user := offlineTerminal(t)
+	made := func(hour int) string { return fmt.Sprintf(`creationTimestamp: "2030-01-02T%02d:00:00Z"`, hour) }
+	const done, preview = `status: {conditions: [{type: Complete, status: "True", lastTransitionTime: "2030-01-02T04:00:00Z"}]}`, "labels: {lifetime: until-idle}"
+	objects := user.write("objects.yaml", strings.Join([]string{
+		manifest("v1", "ConfigMap", "used", "", made(0)), manifest("v1", "ConfigMap", "unused", "", made(0)), manifest("v1", "Secret", "release", "type: helm.sh/release.v1"),
+		manifest("batch/v1", "CronJob", "user", "spec: {jobTemplate: {spec: {template: {spec: {volumes: [{configMap: {name: used}}]}}}}}"),
+		manifest("batch/v1", "Job", "c", done, made(1), "labels: {pipeline: a}"), manifest("batch/v1", "Job", "b", done, made(2), "labels: {pipeline: a}"), manifest("batch/v1", "Job", "a", done, made(3), "labels: {pipeline: a}"),
+		namespaceManifest("idle", made(0), preview), namespaceManifest("busy", made(0), preview), manifest("apps/v1", "Deployment", "web", "", made(9), "namespace: busy"),
+	}, "\n---\n"))
+	examples, err := filepath.Abs("../deploy/examples/policies")
+	require.NoError(t, err)
+	found := map[string]string{}
+	for _, v := range decode[validated](user, fmt.Sprintf("lapse validate -o json -f %s/unused-config.yaml %[1]s/newest-runs.yaml %[1]s/idle-previews.yaml --objects %s --now 2030-01-03", examples, objects)).Verdicts {
+		if found[v.Name] = v.Reason; !v.Deadline.IsZero() {
+			found[v.Name] += v.Deadline.Format(" 02T15")
+		}
+	}
+	assert.Equal(t, map[string]string{
+		"used": "InUse", "unused": "DryRun 10T00", "release": "InUse", "user": "NotMatched", "web": "NotMatched",
+		"a": "Retained", "b": "Retained", "c": "Expired 02T05", "idle": "Expired 02T20", "busy": "NotYetDue 03T05",
+	}, found)
+}

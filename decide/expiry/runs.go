@@ -76,10 +76,10 @@ func customFinished(object *decide.Object) (end ending, err error) {
 	for _, entry := range conditions {
 		condition, _ := entry.(map[string]any)
 		state, holds, at := text(condition, "type"), text(condition, "status"), text(condition, "lastTransitionTime")
-		generation, dated, _ := unstructured.NestedInt64(condition, "observedGeneration")
+		generation, dated, _ := unstructured.NestedNumberAsFloat64(condition, "observedGeneration")
 		end.isRun = end.isRun || slices.Contains(kind.succeeded, state) || slices.Contains(kind.failed, state)
 		switch {
-		case !known && (state == "Running" && holds == "True" || slices.Contains(slices.Concat(kind.succeeded, kind.failed), state) && dated && generation < object.Meta.Generation):
+		case !known && (state == "Running" && holds == "True" || slices.Contains(slices.Concat(kind.succeeded, kind.failed), state) && dated && generation < float64(object.Meta.Generation)):
 			return ending{isRun: true}, nil // it has been started again
 		case holds == "True":
 			note(state, at)
@@ -87,6 +87,9 @@ func customFinished(object *decide.Object) (end ending, err error) {
 			note(state, at)
 			end.outcome = v1alpha1.Failed
 		}
+	}
+	if object.Resource.Group == "ray.io" && end.outcome != "" && text(status, "jobStatus") == "FAILED" { // the run itself has the last word
+		end.outcome = v1alpha1.Failed
 	}
 	if object.Resource.Group == "argoproj.io" && known && !workflowSettled(object.Meta.Labels) {
 		return ending{isRun: true}, nil

@@ -15,6 +15,8 @@ const (
 	MaxRefs = 20_000
 	// maxOutward is how many to other namespaces are kept of a holder that has more.
 	maxOutward = 1000
+	// maxWhileReading bounds the memory that it takes to find those.
+	maxWhileReading = 10 * MaxRefs
 )
 
 // Holder is all that is kept of one version of an object that uses others. It is immutable.
@@ -78,7 +80,9 @@ type reading struct {
 
 // add takes the empty namespace for all, which is where the bare names of a cluster-scoped holder count.
 func (r *reading) add(of kind, namespace, name string) {
-	if name != "" {
+	if len(r.refs) > maxWhileReading {
+		r.refs[newRef(everything, namespace, "")] = struct{}{}
+	} else if name != "" {
 		r.refs[newRef(of, namespace, name)] = struct{}{}
 	}
 }

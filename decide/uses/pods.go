@@ -1,6 +1,7 @@
 package uses
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -125,6 +126,8 @@ func (r *reading) ephemeralClaims(pod map[string]any) {
 	})
 }
 
+var variableBeforeSlash = regexp.MustCompile(`\$[({]?(\w+)[)}]?/`)
+
 // container reads its arguments and its environment. A name in them also counts in each namespace that they give, as
 // in --namespace=other, or NAMESPACE=other with --config=$(NAMESPACE)/name.
 func (r *reading) container(container map[string]any) {
@@ -138,13 +141,18 @@ func (r *reading) container(container map[string]any) {
 			flag = word
 		}
 	}
-	values, all := arguments, strings.Join(arguments, " ")
+	values, variables := arguments, map[string]string{}
 	eachAt(container, []string{"env"}, func(variable map[string]any) {
 		name, value := textIn(variable, "name"), textIn(variable, "value")
-		if values = append(values, value); saysNamespace(name) || isNamespace(value) && strings.Contains(all, "$("+name+")/") {
+		if values, variables[name] = append(values, value), value; saysNamespace(name) {
 			namespaces = withNamespace(namespaces, value)
 		}
 	})
+	for _, value := range values {
+		for _, found := range variableBeforeSlash.FindAllStringSubmatch(value, -1) {
+			namespaces = withNamespace(namespaces, variables[found[1]])
+		}
+	}
 	for _, value := range values {
 		r.words(value, namespaces...)
 	}

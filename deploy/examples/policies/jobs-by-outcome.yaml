@@ -6,10 +6,7 @@ metadata:
 spec:
   match:
     resources: [jobs.batch]
-  conditions:
-    - name: succeeded
-      expression: object.status.?conditions.orValue([]).exists(c, c.type == 'Complete' && c.status == 'True')
-  expire: {after: 1h, from: Finished}
+  expire: {after: 1h, from: Finished, outcome: Succeeded}
   allowedOwners: [CronJob.batch]
 ---
 apiVersion: lapse.dev/v1alpha1
@@ -19,8 +16,5 @@ metadata:
 spec:
   match:
     resources: [jobs.batch]
-  conditions:
-    - name: failed
-      expression: object.status.?conditions.orValue([]).exists(c, c.type == 'Failed' && c.status == 'True')
-  expire: {after: 7d, from: Finished}
+  expire: {after: 7d, from: Finished, outcome: Failed}
   allowedOwners: [CronJob.batch]

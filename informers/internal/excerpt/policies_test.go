@@ -31,6 +31,7 @@ import (
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/manifest"
 	"github.com/kube-lapse/lapse/decide/policy"
+	"github.com/kube-lapse/lapse/decide/uses"
 )
 
 const root = "../../../"
@@ -167,4 +168,31 @@ func TestEveryPolicyMakesTheSameOfAnExcerptAsOfTheWholeObject(t *testing.T) {
 	for _, reason := range []decide.Reason{decide.NotYetDue, decide.ConditionFalse, decide.NotFinished, decide.EvaluationError} {
 		assert.Greater(t, outcomes[reason], 10, reason)
 	}
+}
+
+func TestAHolderUsesTheSameInAnExcerptAsInTheWholeObject(t *testing.T) {
+	filler, found := newFiller(3).NilChance(0.2).Funcs(func(text *string, c randfill.Continue) { *text = fmt.Sprint("name-", c.Intn(40)) }), 0
+	for kind, goType := range scheme.Scheme.AllKnownTypes() {
+		plural, _ := meta.UnsafeGuessKindToResource(kind)
+		resource := &decide.Resource{GroupVersionResource: plural}
+		if kind.Version != "v1" || !uses.MayHold(resource) || len(uses.Parts(resource)) == 0 {
+			continue
+		}
+		plan := New(kind, uses.Parts(resource))
+		require.NotNil(t, plan, "%s would be read as JSON", kind)
+		for range 10 {
+			object, _ := reflect.New(goType).Interface().(builtIn)
+			filler.Fill(object)
+			encoded, whole := encodings(t, kind, object)
+			part, err := plan.Read(encoded)
+			if err != nil {
+				continue
+			}
+			head := &metav1.ObjectMeta{Namespace: "ci", Name: "holder"}
+			index, want := uses.NewIndex(false), uses.Read(resource, head, whole)
+			found += len(index.Replace(nil, want))
+			require.Empty(t, index.Replace(want, uses.Read(resource, head, part)), "%s\n%v", kind, whole)
+		}
+	}
+	assert.Greater(t, found, 500)
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // maxRefsInNamespace bounds the memory that one namespace's holders take. Past it, each further one uses all that is there.
-const maxRefsInNamespace = 1_000_000
+const maxRefsInNamespace = 500_000
 
 // Config is what a Tracker needs.
 type Config struct {
