@@ -132,6 +132,21 @@ func TestTheBenchHoldsEachReadAgainstTheDownload(t *testing.T) {
 	assert.Positive(t, b.runs("archive", "with-archive", "deletions")[0])
 }
 
+// The scenarios themselves fail if a policy's counts are wrong, or if another Job than the oldest goes.
+func TestTheBenchMeasuresPoliciesThatRestOnOtherObjects(t *testing.T) {
+	if !since(t, 32) {
+		t.Skip("needs Jobs that another controller manages")
+	}
+	t.Parallel()
+	b := newBench(t, "run", "--scenarios=unused,newest", "--scale=0.004", "--repeats=1").succeed()
+	assert.Positive(t, b.runs("unused", "lapse", "ready after")[0])
+	assert.InDelta(t, 0.9, b.runs("unused", "lapse", "stored clocks")[0], 0.1, "100 clocks take nine bytes each")
+	for _, subject := range []string{"lapse", "amid-writes"} {
+		assert.Positive(t, b.runs("newest", subject, "median lateness")[0])
+		assert.Equal(t, []float64{1}, b.runs("newest", subject, "DELETEs for each run"))
+	}
+}
+
 func TestTheBenchMeasuresAnExternalControllerAndDoesNotTakeItForItsOwn(t *testing.T) {
 	s := newScene(t, "configmaps")
 	s.scope = nil

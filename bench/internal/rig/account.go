@@ -42,6 +42,9 @@ func (s *Site) EnsureAccount(ctx context.Context) error {
 		{APIGroups: []string{"", "batch"}, Resources: []string{"configmaps", "jobs"}, Verbs: verbs},
 		{APIGroups: []string{"lapse.dev", "kyverno.io"}, Resources: []string{"expirypolicies", "expirypolicies/status", "cleanuppolicies", "cleanuppolicies/status"}, Verbs: verbs},
 	}
+	if s.box != nil { // for a lapse that keeps its own ConfigMaps in the run's Namespace
+		within = append(within, rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"create"}})
+	}
 	name, rbac, create := s.Namespace, s.clientset.RbacV1(), metav1.CreateOptions{}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: name, Name: name}}
 	// An interrupt must not let a cluster-scoped object appear after the clean-up.

@@ -19,15 +19,22 @@ const PodLife = 1000 * time.Hour
 func Pods() Kind { return Kind{corev1.SchemeGroupVersion.WithResource("pods"), 2, (*Site).createPod} }
 
 func (s *Site) createPod(ctx context.Context, meta metav1.ObjectMeta, _ Subject, deadline time.Time) error {
-	pods := s.clientset.CoreV1().Pods(s.Namespace)
-	pod, err := pods.Create(ctx, &corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{
+	return s.createFinishedPod(ctx, s.Namespace, &corev1.Pod{ObjectMeta: meta, Spec: podSpec()}, metav1.NewTime(deadline.Add(-PodLife)))
+}
+
+func podSpec() corev1.PodSpec {
+	return corev1.PodSpec{
 		RestartPolicy: corev1.RestartPolicyNever, InitContainers: []corev1.Container{container("clone")}, Containers: []corev1.Container{container("build"), container("helper")},
 		Volumes: []corev1.Volume{{Name: "work", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}},
-	}}, metav1.CreateOptions{})
+	}
+}
+
+func (s *Site) createFinishedPod(ctx context.Context, namespace string, pod *corev1.Pod, finished metav1.Time) error {
+	pods := s.clientset.CoreV1().Pods(namespace)
+	pod, err := pods.Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil {
 		return err
 	}
-	finished := metav1.NewTime(deadline.Add(-PodLife))
 	pod.Status.Phase, pod.Status.StartTime, pod.Status.HostIP, pod.Status.PodIP = corev1.PodSucceeded, &finished, "192.0.2.1", "192.0.2.2"
 	for _, kind := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled} {
 		pod.Status.Conditions = append(pod.Status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, Reason: "PodCompleted", LastTransitionTime: finished})

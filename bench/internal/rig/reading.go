@@ -25,6 +25,10 @@ func (s *Site) Download(ctx context.Context, kind Kind, bodies bool) (seconds fl
 	if err := s.EnsureAccount(ctx); err != nil {
 		return 0, err
 	}
+	return s.download(ctx, s.Namespace, kind, bodies)
+}
+
+func (s *Site) download(ctx context.Context, namespace string, kind Kind, bodies bool) (seconds float64, err error) {
 	client, err := kubernetes.NewForConfig(s.account)
 	if err != nil {
 		return 0, err
@@ -36,7 +40,7 @@ func (s *Site) Download(ctx context.Context, kind Kind, bodies bool) (seconds fl
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	began := time.Now()
-	stream, err := client.CoreV1().RESTClient().Get().Namespace(s.Namespace).Resource(kind.Resource).SetHeader("Accept", accept).VersionedParams(&metav1.ListOptions{
+	stream, err := client.CoreV1().RESTClient().Get().Namespace(namespace).Resource(kind.Resource).SetHeader("Accept", accept).VersionedParams(&metav1.ListOptions{
 		Watch: true, SendInitialEvents: new(true), AllowWatchBookmarks: true, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
 	}, scheme.ParameterCodec).Stream(ctx)
 	if apierrors.IsInvalid(err) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 )
@@ -129,19 +130,12 @@ type Observer struct {
 
 // Observe comes before the batch is made. Stop must follow.
 func (s *Site) Observe(ctx context.Context, batch Batch) (*Observer, error) {
-	client, selector := s.metadata.Resource(batch.Kind.GroupVersionResource).Namespace(s.namespaceOf(batch.Kind)), batchLabel+"="+batch.Name
-	list, err := client.List(ctx, metav1.ListOptions{Limit: 1})
+	list, err := s.metadataOf(batch.Kind).List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return nil, err
 	}
 	o := &Observer{site: s, batch: batch, ended: make(chan struct{}), deleted: map[string]time.Time{}}
-	o.watch, err = watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
-			return client.Watch(ctx, options)
-		},
-	})
-	if err != nil {
+	if o.watch, err = s.watchBatch(ctx, batch, list.ResourceVersion); err != nil {
 		return nil, err
 	}
 	go func() {
@@ -149,6 +143,19 @@ func (s *Site) Observe(ctx context.Context, batch Batch) (*Observer, error) {
 		o.err = o.follow()
 	}()
 	return o, nil
+}
+
+func (s *Site) metadataOf(kind Kind) metadata.ResourceInterface {
+	return s.metadata.Resource(kind.GroupVersionResource).Namespace(s.namespaceOf(kind))
+}
+
+func (s *Site) watchBatch(ctx context.Context, batch Batch, version string) (*watchtools.RetryWatcher, error) {
+	return watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.LabelSelector = batch.selector()
+			return s.metadataOf(batch.Kind).Watch(ctx, options)
+		},
+	})
 }
 
 func (o *Observer) follow() error {

@@ -74,7 +74,7 @@ func (s *session) idleCRDs(ctx context.Context) error {
 	}
 	return s.withController(ctx, nil, func(process *rig.Process) error {
 		series := s.series(report.Lapse, count)
-		s.results.Add(series, "ready after", "s", time.Since(process.Began).Seconds())
+		s.results.Add(series, readyAfter, "s", time.Since(process.Began).Seconds())
 		defer func() { s.results.Add(series, report.PeakResident, "MB", process.PeakMegabytes()) }()
 		return s.idle(ctx, process, series, "group", group)
 	})

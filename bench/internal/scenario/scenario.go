@@ -41,6 +41,8 @@ func all() []Scenario {
 		{name: "policies", about: "200 due at once by a watched policy, and by one that scans", run: (*session).policies, ownLapse: true},
 		{name: "archive", about: "2,000 due at once, without an archive and with one in a folder", run: (*session).archive, ownLapse: true},
 		{name: "pods", about: "start on 20,000 finished Pods under a policy, beside their download", run: (*session).finishedPods, ownLapse: true, sandboxRights: true},
+		{name: "unused", about: "start and idle on 50,000 ConfigMaps, of which 20,000 Pods use half, beside their download", run: (*session).unused, ownLapse: true, sandboxRights: true},
+		{name: "newest", about: "each new Job displaces the oldest of a group of 100, and of 10,000", run: (*session).newest, ownLapse: true},
 		{name: "churn", about: "100,000 objects come and go in ten batches", run: (*session).churn},
 		{name: "idle-crds", about: "idle with 300 CRDs", run: (*session).idleCRDs, ownLapse: true, sandboxRights: true},
 		{name: ColdStart, about: "start, take a new policy, plan and idle on up to 100,000 objects, beside their download", run: (*session).coldStart, ownLapse: true},
