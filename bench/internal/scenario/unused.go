@@ -14,7 +14,7 @@ import (
 	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
-const readyAfter = "ready after"
+const scheduledAfter, readyAfter = "deadlines set after", "ready after"
 
 // unused starts lapse again and again on the same tenants. Each start but the first finds the clocks of the one before.
 func (s *session) unused(ctx context.Context) error {
@@ -29,6 +29,7 @@ func (s *session) unused(ctx context.Context) error {
 		var seconds float64
 		if seconds, err = s.site.DownloadTenants(ctx); err == nil {
 			s.Site.Say("the download of %d configmaps and %d pods takes %.2f s", size, tenants*rig.TenantPods, seconds)
+			s.results.Add(s.series(report.Download, size), scheduledAfter, "s", seconds)
 			s.results.Add(s.series(report.Download, size), readyAfter, "s", seconds)
 			err = s.oneUnusedStart(ctx, size, tenants*rig.TenantUsed, repeat == s.Repeats-1)
 		}
@@ -49,6 +50,11 @@ func (s *session) oneUnusedStart(ctx context.Context, size, used int, thenIdle b
 		return err
 	}
 	defer func() { err = errors.Join(err, process.Stop()) }()
+	// No clock starts before every holder has been read. The status can come much later, as lapse paces its counting.
+	if err := process.AwaitMetric(ctx, size-used, "lapse_heap_depth"); err != nil {
+		return err
+	}
+	scheduled := time.Since(process.Began).Seconds()
 	if err := s.awaitReasons(ctx, "ClusterExpiryPolicy", "clusterexpirypolicies", "unused", map[decide.Reason]int{decide.InUse: used, decide.NotYetDue: size - used}); err != nil {
 		return err
 	}
@@ -61,7 +67,8 @@ func (s *session) oneUnusedStart(ctx context.Context, size, used int, thenIdle b
 		return err
 	}
 	peak := process.PeakMegabytes()
-	s.Site.Say("ready after %.2f s, %.0f MB at the peak", took, peak)
+	s.Site.Say("deadlines set after %.2f s, ready after %.2f s, %.2f s of CPU, %.0f MB at the peak", scheduled, took, cpu, peak)
+	s.results.Add(series, scheduledAfter, "s", scheduled)
 	s.results.Add(series, readyAfter, "s", took)
 	s.results.Add(series, report.PeakResident, "MB", peak)
 	s.results.Add(series, "CPU to start", "s", cpu)
