@@ -53,7 +53,7 @@ lint: ## Needs golangci-lint 2.12 or later
 	golangci-lint run ./...
 
 bench: ## The hot path, in memory
-	go test -run='^$$' -bench=. -benchmem ./heap ./decide/... ./scheduler
+	go test -run='^$$' -bench=. -benchmem ./heap ./decide/... ./scheduler ./informers/internal/groups
 
 bench-cluster: build ## Lateness, start-up and memory against the real server; about 45 minutes
 	bin/lapse-bench run

@@ -103,8 +103,11 @@ func manager(object *decide.Object) string {
 
 func matchesOne(globs []string, text string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
-		if !strings.Contains(glob, "*") {
+		before, after, isGlob := strings.Cut(glob, "*")
+		if !isGlob {
 			return glob == text
+		} else if !strings.HasPrefix(text, before) || !strings.HasSuffix(text, after[strings.LastIndexByte(after, '*')+1:]) {
+			return false // path.Match is slow
 		}
 		matches, _ := path.Match(glob, text) // the tables have no bad pattern
 		return matches

@@ -79,7 +79,8 @@ func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.
 			ruleStates[rule] = p.Cluster.RuleState(rule, "")
 		}
 	}
-	tallies := p.tallyOf(slices.Collect(maps.Keys(ruleStates)), began)
+	// The counts of half a read are not used, and to pause for them would delay the first that are.
+	tallies := p.tallyOf(slices.DeleteFunc(slices.Collect(maps.Keys(ruleStates)), func(rule *decide.Rule) bool { return underWay(ruleStates[rule]) }), began)
 	pause = max(statusGap/10, tallyShare*clock.Since(began))
 	for _, a := range concerned {
 		if !p.InTerm(a.term) || !p.review(a, began, ruleStates, tallies) {
@@ -93,13 +94,17 @@ func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.
 	return pause
 }
 
+func underWay(state decide.RuleState) bool {
+	return !state.Complete && state.Problem == "" && !state.Throttled
+}
+
 // review puts the counts in the policy's state, and reports whether its status needs writing.
 func (p *publisher) review(a *policyState, began time.Time, ruleStates map[*decide.Rule]decide.RuleState, tallies map[*decide.Rule]*tally) (changed bool) {
 	paused := p.Cluster.Halt().Reason == decide.Paused
 	a.with(func() {
 		rule := a.policy.Rule
 		state := ruleStates[rule]
-		if a.paused, a.throttled = paused, state.Throttled; rule != nil && !state.Complete && state.Problem == "" && !a.throttled {
+		if a.paused, a.throttled = paused, state.Throttled; rule != nil && underWay(state) {
 			return // the read that is under way ends in another pass
 		}
 		counted := cmp.Or(tallies[rule], &tally{})

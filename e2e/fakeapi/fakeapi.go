@@ -40,6 +40,7 @@ type Server struct {
 	denied   map[string]decide.Verbs // by resource
 	doubted  string                  // a resource on which access reviews fail
 	muted    string                  // a resource whose watches deliver nothing
+	stalls   map[string]int          // by resource
 	faults   []*fault
 	requests []Request
 }
@@ -67,7 +68,7 @@ type fault struct {
 func New(t testing.TB) *Server {
 	s := &Server{
 		t: t, objects: map[decide.Key]*unstructured.Unstructured{}, history: make([]change, 1),
-		changed: make(chan struct{}), cut: make(chan struct{}), denied: map[string]decide.Verbs{},
+		changed: make(chan struct{}), cut: make(chan struct{}), denied: map[string]decide.Verbs{}, stalls: map[string]int{},
 	}
 	for _, line := range []string{
 		"v1 Namespace cluster", "v1 ConfigMap", "v1 Secret", "v1 Pod", "v1 PersistentVolumeClaim", "v1 Event",
@@ -232,6 +233,14 @@ func (s *Server) Mute(resource string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.muted = resource
+	s.signalLocked()
+}
+
+// Stall has the watches on a resource that are open now neither deliver nor end. Later ones work.
+func (s *Server) Stall(resource string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stalls[resource]++
 	s.signalLocked()
 }
 

@@ -116,6 +116,7 @@ func (s *Server) watchLocked(ctx context.Context, v view, query url.Values) io.R
 	}
 	seconds, _ := strconv.Atoi(query.Get("timeoutSeconds"))
 	end, cut := time.After(time.Duration(cmp.Or(seconds, 3600))*time.Second), s.cut
+	stalls := s.stalls[v.Resource.String()]
 	reader, writer := io.Pipe()
 	stop := context.AfterFunc(ctx, func() { _ = writer.Close() })
 	go func() {
@@ -123,7 +124,11 @@ func (s *Server) watchLocked(ctx context.Context, v view, query url.Values) io.R
 		defer stop()
 		for out := json.NewEncoder(writer); ; pending = nil {
 			s.mu.Lock()
-			if s.muted == v.Resource.String() {
+			if s.stalls[v.Resource.String()] != stalls {
+				s.mu.Unlock()
+				<-ctx.Done()
+				return
+			} else if s.muted == v.Resource.String() {
 				pending = nil
 			} else {
 				pending, version = append(pending, v.events(s.history, version)...), len(s.history)

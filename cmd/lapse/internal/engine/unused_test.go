@@ -238,3 +238,22 @@ func TestAnUnusedObjectWaitsForTheTickAfterItsTimeAndCountsForTheBreaker(t *test
 		assert.NotNil(r, r.api.Get("ConfigMap ci/kube-root-ca.crt"))
 	})
 }
+
+func TestAWatchThatHasStalledHoldsTheDeletionUpAndItsSilenceIsAnOutage(t *testing.T) {
+	withRig(t, func(r *rig) {
+		for i := range 150 {
+			r.api.Apply(fmt.Sprint("Pod ci/other-", i))
+		}
+		r.api.Apply(settings)
+		r.api.Apply("ConfigMap ci/idle")
+		r.api.Apply(ownPolicy, unusedFor("25s"))
+		r.takeLead()
+		fakeapi.Pass(24 * time.Second)
+		r.api.Apply("Pod ci/other-0", "status: {phase: Running}") // the last sign of life
+		fakeapi.Pass(0)
+		r.api.Stall("pods")
+		r.api.Apply(userPod, mounting)
+		r.requireGoesIn("ConfigMap ci/idle", 27*time.Second+25*time.Second, 3*time.Second)
+		assert.NotNil(r, r.api.Get(settings))
+	})
+}
