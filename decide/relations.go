@@ -42,8 +42,9 @@ func (r *Rule) Lineage() Lineage { return Lineage{r.Policy.UID(), r.Basis} }
 type Finding struct {
 	// Reason is NotYetDue if the rule applies.
 	Reason Reason
-	// Group names the objects among which the rule keeps the newest.
-	Group string
+	// Group and LacksStatus are those of the Outcome.
+	Group       string
+	LacksStatus bool
 }
 
 // Finding has the reason NotMatched if the record has no result of the rule.
@@ -52,7 +53,8 @@ func (r *Record) Finding(rule *Rule) Finding {
 	if found == nil {
 		return Finding{Reason: NotMatched}
 	}
-	return Finding{found.finding.Value().reason, found.finding.Value().group}
+	value := found.finding.Value()
+	return Finding{value.reason, value.group, value.lacksStatus}
 }
 
 // KeepsItself reports whether the object's own metadata keeps it from every rule.

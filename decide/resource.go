@@ -22,6 +22,7 @@ type Resource struct {
 	Versions   []string // all that are served, the preferred one too
 	Namespaced bool
 	Custom     bool // not one of Kubernetes' own groups
+	HasStatus  bool // as a subresource
 }
 
 // String spells the resource as RBAC and kubectl do: "pods", "jobs.batch".

@@ -22,9 +22,9 @@ type result struct {
 }
 
 type finding struct {
-	reason        Reason
-	detail, group string
-	readNamespace bool
+	reason                     Reason
+	detail, group              string
+	readNamespace, lacksStatus bool
 }
 
 // Evaluate returns the object's record with the results of the policies' rules, which its TTL label has no part in.
@@ -40,7 +40,7 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 		if outcome.Reason == NotMatched && !outcome.ReadNamespace {
 			continue
 		}
-		results = &result{rule: rule, finding: unique.Make(finding{outcome.Reason, outcome.Detail, outcome.Group, outcome.ReadNamespace}), next: results}
+		results = &result{rule: rule, finding: unique.Make(finding{outcome.Reason, outcome.Detail, outcome.Group, outcome.ReadNamespace, outcome.LacksStatus}), next: results}
 		if !outcome.Expiry.IsZero() {
 			results.deadline, results.start = ceilMillis(outcome.Expiry), ceilMillis(outcome.Expiry.Add(-rule.After))
 		}

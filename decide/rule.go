@@ -146,6 +146,8 @@ type Outcome struct {
 	Expiry time.Time
 	// Group is the same for the objects, of one resource and namespace, among which the rule keeps the newest.
 	Group string
+	// LacksStatus is set for a custom object that is either no run, or one that has yet to start.
+	LacksStatus bool
 	// ReadNamespace is set if another Object.Namespace could give another outcome.
 	ReadNamespace bool
 }

@@ -50,11 +50,18 @@ func TestRunsAreGroupedByTheirOwnerAndExpireByTheirOutcome(t *testing.T) {
 		run("b", "Failed", 2*time.Hour, nightly), run("c", "Running", 2*time.Hour, nightly), run("d", "Complete", 0, nightly),
 		run("e", "Succeeded", 2*time.Hour, nightly), run("f", "Succeeded", 2*time.Hour, weekly),
 	}
+	// Its CRD has a status subresource, so one without a status has yet to start.
+	s.removeAtEnd(s.apply(manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", "tasks."+runs.group, `spec: {group: `+runs.group+`, scope: Namespaced, names: {kind: Task, plural: tasks},
+		versions: [{name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object}}}]}`)))
+	s.grant(deleting, "tasks."+runs.group)
+	staying = append(staying, s.apply(manifest(runs.group+"/v1", "Task", "queued-1", "")), s.apply(manifest(runs.group+"/v1", "Task", "queued-2", "")))
+	queued := s.policy("queued", "match: {resources: [tasks."+runs.group+"]}", "keep: {newest: 1}")
 	policy := s.policy("succeeded", "match: {resources: ["+runs.resource+"]}", "expire: {after: 1h, from: Finished, outcome: Succeeded}", "keep: {newest: 1, groupBy: {owner: true}}", "allowedOwners: [Secret]")
 	s.start()
 	s.requireDeleted(going)
 	status := s.awaitCount(policy, "Expired", 0)
 	assert.Equal(t, map[string]int64{"ConditionFalse": 1, "NotFinished": 1, "NotYetDue": 1, "Retained": 2}, status.Reasons)
+	s.awaitCount(queued, "NotFinished", 2)
 	s.requirePresent(staying...)
 }
 
@@ -100,6 +107,14 @@ func TestANamespaceCountsFromItsLastDeployAndFromNoOtherChange(t *testing.T) {
 	step("kubectl scale deploy/web --replicas=2; kubectl delete pod "+pod.GetName()+"; kubectl create job fired --from=cronjob/nightly; kubectl annotate deploy/web a=b", false)
 	step("kubectl set image deploy/web main=other", true)
 	step("kubectl rollout undo deploy/web", true)
+	// This one only removes a field and returns to an old ReplicaSet, and lapse does not see it.
+	step("kubectl set env deploy/web DEBUG=1", true)
+	s.lapse.Kill()
+	s.until("two seconds have passed", func() bool { return time.Now().Add(time.Hour - 2*time.Second).After(deadline) })
+	user.must("kubectl set env deploy/web DEBUG-")
+	before := deadline
+	s.start("--webhook-bind-address=" + address)
+	s.until("the rollback counts", func() bool { return s.statusOf(policy).NextDeadline.After(before) })
 	step(`helm create "$HOME/chart" && rm -r "$HOME"/chart/templates/* && helm install empty "$HOME/chart"`, true)
 	step("helm uninstall empty; kubectl delete cronjob/nightly deploy/"+deployment.GetName(), false)
 	assert.Contains(t, user.must("lapse explain namespace/"+s.namespace), "it was last deployed to at "+deadline.Add(-time.Hour).UTC().Format(time.RFC3339))

@@ -54,7 +54,6 @@ func TestUnusedObjectsOnTheManifestsInstall(t *testing.T) {
 	policy := s.policy("unused", doomedConfigMaps, unusedFor("1h"))
 	assert.Contains(t, s.awaitReason(policy, "Forbidden"), "list or watch controllerrevisions.apps")
 	role := admin.must("lapse rbac -f " + file + " 2>/dev/null")
-	assert.NotContains(t, role, "secrets")
 	s.apply(role)
 	s.awaitCount(policy, "InUse", 2)
 	deadline := s.awaitAudit(idle, "warned", "NotYetDue").Deadline

@@ -58,7 +58,11 @@ func (s *scene) holdersThatNoManifestMakes() map[string]object {
 	node.Object["spec"] = map[string]any{"configSource": map[string]any{"configMap": map[string]any{"namespace": s.namespace, "name": "cm-node", "kubeletConfigKey": "a"}}}
 	clone := s.candidate("claim-elsewhere", "namespace: other")
 	clone.Object["spec"].(map[string]any)["dataSourceRef"] = map[string]any{"kind": "PersistentVolumeClaim", "namespace": s.namespace, "name": "claim-shared"}
-	return map[string]object{"cm-debug": debugged, "secret-debug": debugged, "claim-finished": finished, "cm-node": s.store("minions", node), "claim-shared": s.store("persistentvolumeclaims", clone)}
+	owned := func(name string) string { return ownedBy(s.candidate(name)) }
+	return map[string]object{
+		"cm-anchor": s.secret("dependent", owned("cm-anchor")), "secret-anchor": s.configMap("dependent", owned("secret-anchor")), "claim-anchor": s.pod("dependent", owned("claim-anchor")),
+		"cm-debug": debugged, "secret-debug": debugged, "claim-finished": finished, "cm-node": s.store("minions", node), "claim-shared": s.store("persistentvolumeclaims", clone),
+	}
 }
 
 func TestEachReferenceKeepsItsObjectUntilItsHolderGoes(t *testing.T) {
@@ -90,7 +94,7 @@ func TestEachReferenceKeepsItsObjectUntilItsHolderGoes(t *testing.T) {
 	// These have the name of one that is used, or nearly, in another namespace or of another kind.
 	orphans := []object{s.candidate("cm-orphan"), s.candidate("cm-volume-2"), s.candidate("secret-orphan"), s.candidate("claim-data-db"), s.secret("cm-volume"), s.configMap("cm-key", "namespace: other")}
 	s.scope = append(s.scope, "other")
-	policy := s.clusterPolicy("unused", "match: {resources: ["+canBeUnused+"]}", "exclude: [{names: [clone, claim-elsewhere]}]", "expire: {after: 2s, from: Unused}")
+	policy := s.clusterPolicy("unused", "match: {resources: ["+canBeUnused+"]}", "exclude: [{names: [clone, claim-elsewhere, dependent]}]", "expire: {after: 2s, from: Unused}")
 
 	planned := decode[plan](s.terminal(), "lapse plan -o json")
 	for _, item := range planned.Items {

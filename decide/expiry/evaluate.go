@@ -105,7 +105,7 @@ func (e *evaluation) expiry() decide.Outcome {
 	if renewed := e.object.Renewed(); e.at == nil && renewed.After(start) {
 		start = renewed
 	}
-	return decide.Outcome{Reason: decide.NotYetDue, Expiry: start.Add(e.after)}
+	return decide.Outcome{Reason: decide.NotYetDue, Expiry: start.Add(e.after), LacksStatus: end.mayBeRun}
 }
 
 func (e *evaluation) foreignOwner() (kind schema.GroupKind, found bool) {

@@ -15,8 +15,8 @@ import (
 
 // ending says whether an object has finished for good, and when.
 type ending struct {
-	// isRun is false if nothing shows that the object is one that could finish.
-	isRun bool
+	// isRun is set unless the object is known to be none, or has no status to tell. mayBeRun is set in the last case.
+	isRun, mayBeRun bool
 	// outcome is empty unless it has. at may be zero even then.
 	outcome v1alpha1.Outcome
 	at      time.Time
@@ -53,7 +53,7 @@ func jobFinished(object *decide.Object) (ending, error) {
 	outcomes := map[batchv1.JobConditionType]v1alpha1.Outcome{batchv1.JobComplete: v1alpha1.Succeeded, batchv1.JobFailed: v1alpha1.Failed}
 	for _, condition := range status.Conditions {
 		if outcome := outcomes[condition.Type]; outcome != "" && condition.Status == corev1.ConditionTrue {
-			return ending{true, outcome, condition.LastTransitionTime.Time}, err
+			return ending{isRun: true, outcome: outcome, at: condition.LastTransitionTime.Time}, err
 		}
 	}
 	return ending{isRun: true}, err
@@ -79,7 +79,7 @@ func podFinished(object *decide.Object) (ending, error) {
 		last = object.Meta.CreationTimestamp.Time
 	}
 	outcomes := map[corev1.PodPhase]v1alpha1.Outcome{corev1.PodSucceeded: v1alpha1.Succeeded, corev1.PodFailed: v1alpha1.Failed}
-	return ending{true, outcomes[status.Phase], last}, err
+	return ending{isRun: true, outcome: outcomes[status.Phase], at: last}, err
 }
 
 func statusOf[T any](object *decide.Object) (status T, err error) {

@@ -47,54 +47,88 @@ func runKindOf(resource *decide.Resource) (kind runKind, known bool) {
 	return usualRun, resource.Group == "kubeflow.org" && strings.HasSuffix(resource.Kind, "Job")
 }
 
-func customFinished(object *decide.Object) (end ending, err error) {
+func customFinished(object *decide.Object) (ending, error) {
 	kind, known := runKindOf(object.Resource)
 	status, _ := object.Body["status"].(map[string]any)
-	text := func(content map[string]any, path string) string {
-		value, _, _ := unstructured.NestedString(content, strings.Split(path, ".")...)
-		return value
+	end := kind.read(status)
+	switch group := object.Resource.Group; {
+	case !known && runsAgain(status, object.Meta.Generation), known && group == "argoproj.io" && !workflowSettled(object.Meta.Labels):
+		return ending{isRun: true}, nil
+	case known && group == "ray.io" && end.outcome != "" && textAt(status, "jobStatus") == "FAILED": // the run itself has the last word
+		end.outcome = v1alpha1.Failed
 	}
+	// One that may be a run is taken for one, unless its status says that it is at rest.
+	end.mayBeRun = !known && len(status) == 0 && !object.Resource.HasStatus
+	end.isRun = known || !end.mayBeRun && !atRest(status)
+	return end, nil
+}
+
+func textAt(content map[string]any, path string) string {
+	text, _, _ := unstructured.NestedString(content, strings.Split(path, ".")...)
+	return text
+}
+
+func conditionsOf(status map[string]any) (conditions []map[string]any) {
+	entries, _ := status["conditions"].([]any)
+	for _, entry := range entries {
+		if condition, ok := entry.(map[string]any); ok {
+			conditions = append(conditions, condition)
+		}
+	}
+	return conditions
+}
+
+func (k runKind) read(status map[string]any) (end ending) {
 	// A failure wins, whichever comes first.
-	note := func(state, at string) {
+	note := func(state, at string, fails bool) {
 		switch {
-		case slices.Contains(kind.failed, state):
+		case fails || slices.Contains(k.failed, state):
 			end.outcome = v1alpha1.Failed
-		case slices.Contains(kind.succeeded, state):
+		case slices.Contains(k.succeeded, state):
 			end.outcome = cmp.Or(end.outcome, v1alpha1.Succeeded)
 		default:
 			return
 		}
-		when, _ := time.Parse(time.RFC3339, cmp.Or(text(status, kind.endedAt), at)) // it is zero then
+		when, _ := time.Parse(time.RFC3339, cmp.Or(textAt(status, k.endedAt), at)) // it is zero then
 		end.at = decide.Latest(end.at, when)
 	}
-	end.isRun = known || slices.Contains([]string{"Pending", "Running"}, text(status, "phase"))
-	conditions, _ := status["conditions"].([]any)
-	if kind.phase != "" {
-		conditions = nil
-		note(text(status, kind.phase), "")
+	if k.phase != "" {
+		note(textAt(status, k.phase), "", false)
+		return end
 	}
-	for _, entry := range conditions {
-		condition, _ := entry.(map[string]any)
-		state, holds, at := text(condition, "type"), text(condition, "status"), text(condition, "lastTransitionTime")
-		generation, dated, _ := unstructured.NestedNumberAsFloat64(condition, "observedGeneration")
-		end.isRun = end.isRun || slices.Contains(kind.succeeded, state) || slices.Contains(kind.failed, state)
-		switch {
-		case !known && (state == "Running" && holds == "True" || slices.Contains(slices.Concat(kind.succeeded, kind.failed), state) && dated && generation < float64(object.Meta.Generation)):
-			return ending{isRun: true}, nil // it has been started again
-		case holds == "True":
-			note(state, at)
-		case holds == "False" && kind.falseFails && state == "Succeeded":
-			note(state, at)
-			end.outcome = v1alpha1.Failed
+	for _, condition := range conditionsOf(status) {
+		state, holds := textAt(condition, "type"), textAt(condition, "status")
+		if fails := k.falseFails && state == "Succeeded" && holds == "False"; fails || holds == "True" {
+			note(state, textAt(condition, "lastTransitionTime"), fails)
 		}
 	}
-	if object.Resource.Group == "ray.io" && end.outcome != "" && text(status, "jobStatus") == "FAILED" { // the run itself has the last word
-		end.outcome = v1alpha1.Failed
+	return end
+}
+
+func saysEnd(condition map[string]any) bool {
+	return slices.Contains(slices.Concat(usualRun.succeeded, usualRun.failed), textAt(condition, "type"))
+}
+
+// runsAgain reports whether an end that the usual conditions show may be that of an earlier try.
+func runsAgain(status map[string]any, generation int64) bool {
+	outdated := func(content map[string]any) bool {
+		observed, dated, _ := unstructured.NestedNumberAsFloat64(content, "observedGeneration")
+		return dated && observed < float64(generation)
 	}
-	if object.Resource.Group == "argoproj.io" && known && !workflowSettled(object.Meta.Labels) {
-		return ending{isRun: true}, nil
-	}
-	return end, nil
+	return outdated(status) || slices.Contains([]string{"Pending", "Running"}, textAt(status, "phase")) ||
+		slices.ContainsFunc(conditionsOf(status), func(condition map[string]any) bool {
+			return textAt(condition, "type") == "Running" && textAt(condition, "status") == "True" || saysEnd(condition) && outdated(condition)
+		})
+}
+
+// atRest reports whether a status says that its object is ready for use, or done with, and nothing of an end to come.
+func atRest(status map[string]any) bool {
+	conditions := conditionsOf(status)
+	return !slices.ContainsFunc(conditions, saysEnd) && (status["readyToUse"] == true || status["ready"] == true ||
+		slices.Contains([]string{"Ready", "Available", "Active", "Bound", "Succeeded", "Complete", "Completed", "Failed"}, textAt(status, "phase")) ||
+		slices.ContainsFunc(conditions, func(condition map[string]any) bool {
+			return slices.Contains([]string{"Ready", "Available"}, textAt(condition, "type")) && textAt(condition, "status") == "True"
+		}))
 }
 
 // workflowSettled reports whether Argo has done with a Workflow. Deleting it sooner would lose it from Argo's archive.

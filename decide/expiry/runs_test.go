@@ -66,6 +66,10 @@ func TestEachKindOfRunFinishesByItsOwnStatus(t *testing.T) {
 		{"Scan.example.com", "", conditionIs("Succeeded", "False"), running},
 		{"Scan.example.com", "", "phase: Running", running},
 		{"Scan.example.com", "", `conditions: [{type: Failed, status: "True", lastTransitionTime: END}, {type: Running, status: "True"}]`, running},
+		{"Scan.example.com", "", "phase: Queued", running},
+		{"Scan.example.com", "", `conditions: [{type: Ready, status: "True"}, {type: Complete, status: "False"}]`, running},
+		{"Scan.example.com", "", "phase: Running, " + conditionIs("Failed", "True"), running},
+		{"Scan.example.com", "generation: 2", "observedGeneration: 1, " + conditionIs("Failed", "True"), running},
 		{"Scan.example.com", "generation: 2", `conditions: [{type: Failed, status: "True", lastTransitionTime: END, observedGeneration: 1}]`, running},
 	} {
 		for _, wanted := range []string{succeeded, failed} {

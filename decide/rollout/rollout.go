@@ -17,18 +17,23 @@ type evidence struct {
 	// template is the field of the spec whose change is one too.
 	template string
 	selector string
+	// revised, unless nil, picks the revisions that may have been returned to. A rollback that only removes fields
+	// leaves no other time.
+	revised func(*metav1.ObjectMeta) bool
 	// unlessControlled is set if what a controller makes, such as a CronJob or an autoscaler, is none.
 	unlessControlled bool
 }
 
 var byResource = map[string]evidence{
-	"deployments.apps":         {template: "template"},
-	"statefulsets.apps":        {template: "template"},
-	"daemonsets.apps":          {template: "template"},
-	"replicationcontrollers":   {template: "template"},
-	"cronjobs.batch":           {template: "jobTemplate"},
-	"replicasets.apps":         {},
-	"controllerrevisions.apps": {},
+	"deployments.apps":       {template: "template"},
+	"statefulsets.apps":      {template: "template"},
+	"daemonsets.apps":        {template: "template"},
+	"replicationcontrollers": {template: "template"},
+	"cronjobs.batch":         {template: "jobTemplate"},
+	"replicasets.apps": {revised: func(meta *metav1.ObjectMeta) bool {
+		return meta.Annotations["deployment.kubernetes.io/revision-history"] != ""
+	}},
+	"controllerrevisions.apps": {revised: func(*metav1.ObjectMeta) bool { return true }},
 	"jobs.batch":               {unlessControlled: true},
 	"secrets":                  {selector: "owner=helm"},
 	"configmaps":               {selector: "owner=helm"},
@@ -59,8 +64,7 @@ type Workload struct {
 
 	// Created is zero if its creation was no rollout.
 	Created time.Time
-	// Written is when the last of those who wrote its template wrote to it, or zero. That write may have changed
-	// something else, so it is the latest that the last rollout can have been.
+	// Written is that of the last write that may have been a rollout, or zero.
 	Written time.Time
 }
 
@@ -83,6 +87,11 @@ func Read(resource *decide.Resource, meta *metav1.ObjectMeta, body map[string]an
 	shows, w := byResource[resource.String()], &Workload{key: decide.KeyOf(resource, meta), version: meta.ResourceVersion}
 	if !shows.unlessControlled || metav1.GetControllerOfNoCopy(meta) == nil {
 		w.Created = meta.CreationTimestamp.Time
+	}
+	for _, entry := range managedFields {
+		if shows.revised != nil && shows.revised(meta) && entry.Subresource == "" && entry.Time != nil {
+			w.Written = decide.Latest(w.Written, entry.Time.Time)
+		}
 	}
 	if shows.template == "" {
 		return w

@@ -39,8 +39,12 @@ var builtIn = map[string]holding{
 		more: (*reading).claimStems, moreOf: []string{"spec.volumeClaimTemplates.metadata.name"},
 	},
 
-	"services":                         {},
-	"ingresses.networking.k8s.io":      {fields: named(secret, "spec.tls.secretName"), more: func(r *reading, _ map[string]any) { r.annotations(r.meta.Annotations, true) }},
+	// These two hold no use but that of an owner.
+	"configmaps": {}, "secrets": {},
+
+	"services": {},
+	"ingresses.networking.k8s.io": {fields: slices.Concat(named(secret, "spec.tls.secretName"), named(anyKind, within("spec.defaultBackend spec.rules.http.paths.backend", "resource.name")...)),
+		more: func(r *reading, _ map[string]any) { r.annotations(r.meta.Annotations, true) }},
 	"ingressclasses.networking.k8s.io": {fields: qualified(anyKind, "spec.parameters.name")},
 	"serviceaccounts":                  {fields: slices.Concat(qualified(secret, "secrets.name"), named(secret, "imagePullSecrets.name"))},
 	"nodes":                            {fields: qualified(configMap, "spec.configSource.configMap.name")},
@@ -85,6 +89,9 @@ func Parts(resource *decide.Resource) decide.Parts {
 }
 
 func (r *reading) builtIn(resource *decide.Resource, body map[string]any) {
+	if of, canBeUsed := kindOf(resource); canBeUsed && of != claim {
+		return
+	}
 	holds := builtIn[resource.String()]
 	r.annotations(r.meta.Annotations, false)
 	if r.fields(body, holds.fields); holds.template != nil {
@@ -126,10 +133,9 @@ func (r *reading) role(body map[string]any) {
 	if body["aggregationRule"] != nil || r.meta.Labels[decide.AggregationLabel] != "" || strings.HasPrefix(r.meta.Name, "lapse:") {
 		return
 	}
-	kinds := map[string]kind{"*": anyKind, "configmaps": configMap, "secrets": secret, "persistentvolumeclaims": claim}
 	eachAt(body, []string{"rules"}, func(rule map[string]any) {
 		for _, resource := range slices.Compact(slices.Sorted(slices.Values(textsOf(rule["resources"])))) {
-			if of, can := kinds[resource]; can {
+			if of, can := kindsByName[resource]; can || resource == "*" {
 				for _, name := range textsOf(rule["resourceNames"]) {
 					r.add(of, r.meta.Namespace, name)
 				}

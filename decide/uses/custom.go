@@ -26,9 +26,6 @@ func (r *reading) custom(resource *decide.Resource, body map[string]any) {
 	for _, value := range r.meta.Labels {
 		r.words(value, own)
 	}
-	for _, owner := range r.meta.OwnerReferences {
-		r.words(owner.Name, own)
-	}
 	content := map[string]any{}
 	for key, value := range body {
 		if key != "metadata" && key != "apiVersion" && key != "kind" {
@@ -58,6 +55,11 @@ func (r *reading) values(content any, key string, namespaces []string) {
 			r.values(entry, key, namespaces)
 		}
 	case map[string]any:
+		if speaksOfUses(key) && strings.HasSuffix(key, "s") { // they may be listed by their names
+			for name := range content {
+				r.words(name, namespaces...)
+			}
+		}
 		r.object(content, namespaces)
 	}
 }

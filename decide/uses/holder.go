@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -44,7 +45,7 @@ func (h *Holder) Len() int {
 // Read finds the references of an object whose resource MayHold. body has at least the resource's Parts.
 func Read(resource *decide.Resource, meta *metav1.ObjectMeta, body map[string]any) *Holder {
 	r := &reading{meta: meta, refs: map[Ref]struct{}{}}
-	if resource.Custom {
+	if r.owners(); resource.Custom {
 		r.custom(resource, body)
 	} else {
 		r.builtIn(resource, body)
@@ -84,6 +85,15 @@ func (r *reading) add(of kind, namespace, name string) {
 		r.refs[newRef(everything, namespace, "")] = struct{}{}
 	} else if name != "" {
 		r.refs[newRef(of, namespace, name)] = struct{}{}
+	}
+}
+
+// owners adds those whose deletion would take the holder along.
+func (r *reading) owners() {
+	for _, owner := range r.meta.OwnerReferences {
+		if of, canBeUsed := kindsByName[strings.ToLower(owner.Kind)+"s"]; canBeUsed && owner.APIVersion == "v1" {
+			r.add(of, r.meta.Namespace, owner.Name)
+		}
 	}
 }
 

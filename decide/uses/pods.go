@@ -1,9 +1,12 @@
 package uses
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -126,34 +129,39 @@ func (r *reading) ephemeralClaims(pod map[string]any) {
 	})
 }
 
-var variableBeforeSlash = regexp.MustCompile(`\$[({]?(\w+)[)}]?/`)
-
 // container reads its arguments and its environment. A name in them also counts in each namespace that they give, as
 // in --namespace=other, or NAMESPACE=other with --config=$(NAMESPACE)/name.
 func (r *reading) container(container map[string]any) {
-	namespaces, arguments := []string{r.meta.Namespace}, append(textsOf(container["command"]), textsOf(container["args"])...)
-	var flag string
-	for _, argument := range arguments {
-		for word := range strings.FieldsFuncSeq(argument, func(c rune) bool { return !inWord(c) }) {
-			if strings.HasPrefix(flag, "-") && saysNamespace(flag) {
-				namespaces = withNamespace(namespaces, word)
-			}
-			flag = word
-		}
-	}
-	values, variables := arguments, map[string]string{}
+	namespaces, values, variables := []string{r.meta.Namespace}, append(textsOf(container["command"]), textsOf(container["args"])...), map[string]string{}
 	eachAt(container, []string{"env"}, func(variable map[string]any) {
 		name, value := textIn(variable, "name"), textIn(variable, "value")
 		if values, variables[name] = append(values, value), value; saysNamespace(name) {
 			namespaces = withNamespace(namespaces, value)
 		}
 	})
+	var flag string
 	for _, value := range values {
+		for word := range strings.FieldsFuncSeq(value, func(c rune) bool { return !inWord(c) && c != ',' }) {
+			if strings.HasPrefix(flag, "-") && saysNamespace(flag) {
+				namespaces = withNamespace(namespaces, cmp.Or(shortValue(variables[word]), word))
+			}
+			flag = word
+		}
 		for _, found := range variableBeforeSlash.FindAllStringSubmatch(value, -1) {
-			namespaces = withNamespace(namespaces, variables[found[1]])
+			namespaces = withNamespace(namespaces, shortValue(variables[found[1]]))
 		}
 	}
 	for _, value := range values {
 		r.words(value, namespaces...)
 	}
+}
+
+var variableBeforeSlash = regexp.MustCompile(`\$[({]?(\w+)[)}]?/`)
+
+// shortValue leaves out what is too long for a few namespaces, as a variable can be used any number of times.
+func shortValue(value string) string {
+	if len(value) > maxNamespaces*validation.DNS1123LabelMaxLength {
+		return ""
+	}
+	return value
 }

@@ -26,17 +26,11 @@ const (
 	kindBits = 3
 )
 
+var kindsByName = map[string]kind{"configmaps": configMap, "secrets": secret, "persistentvolumeclaims": claim}
+
 func kindOf(resource *decide.Resource) (of kind, canBeUsed bool) {
-	switch {
-	case resource.Group != "":
-		return of, false
-	case resource.Resource == "configmaps":
-		return configMap, true
-	case resource.IsSecrets():
-		return secret, true
-	default:
-		return claim, resource.IsClaims()
-	}
+	of, canBeUsed = kindsByName[resource.Resource]
+	return of, canBeUsed && resource.Group == ""
 }
 
 // CanBeUnused reports whether lapse can tell the uses of the resource's objects.

@@ -26,10 +26,16 @@ func (r *reading) words(text string, namespaces ...string) {
 			if isNamespace(before) {
 				r.add(anyKind, before, word)
 			}
+			if before == "namespaces" { // a path of the API
+				namespaces = withNamespace(namespaces, word)
+			}
 		}
 		if before, text = "", text[end:]; text != "" {
 			if text[0] == '/' {
 				before = word
+			}
+			if strings.HasPrefix(text, ":-") { // a shell's default value
+				text = text[1:]
 			}
 			text = text[1:]
 		}
@@ -53,29 +59,40 @@ func isNamespace(word string) bool {
 // saysNamespace reports whether a field, a flag or a variable of that name is likely to have a namespace as its value.
 func saysNamespace(key string) bool {
 	key = strings.TrimSuffix(strings.ToLower(key), "s")
-	return strings.HasSuffix(key, "namespace") || key == "-n" || strings.HasSuffix(key, "_n") || strings.HasSuffix(key, "-n")
+	return strings.HasSuffix(key, "namespace") || key == "n" || strings.HasSuffix(key, "_n") || strings.HasSuffix(key, "-n")
 }
 
-// withNamespace returns the namespaces and, if the text could name one, that too.
+// withNamespace returns the namespaces, and those that the text could name, with commas between them.
 func withNamespace(namespaces []string, text string) []string {
-	switch {
-	case !isNamespace(text) || slices.Contains(namespaces, text) || slices.Contains(namespaces, ""):
-		return namespaces
-	case len(namespaces) >= maxNamespaces:
-		return []string{""}
-	default:
-		return append(slices.Clip(namespaces), text)
+	for name := range strings.SplitSeq(text, ",") {
+		switch name = strings.TrimSpace(name); {
+		case !isNamespace(name) || slices.Contains(namespaces, name) || slices.Contains(namespaces, ""):
+		case len(namespaces) >= maxNamespaces:
+			return []string{""}
+		default:
+			namespaces = append(slices.Clip(namespaces), name)
+		}
 	}
+	return namespaces
+}
+
+// speaksOfUses reports whether a key has one of the words for what can be used.
+func speaksOfUses(key string) bool {
+	key = strings.ToLower(key)
+	return slices.ContainsFunc([]string{"secret", "configmap", "config-map", "uservolume"}, func(word string) bool { return strings.Contains(key, word) })
 }
 
 // annotations adds the words of those whose key speaks of what can be used, or with all, of every one.
 func (r *reading) annotations(annotations map[string]string, all bool) {
 	for key, value := range annotations {
-		lower := strings.ToLower(key)
-		if namespace := annotations[key+"space"]; strings.HasSuffix(key, "secret-name") && isNamespace(namespace) {
-			r.add(secret, namespace, value)
-		} else if key != lastApplied && !saysNamespace(key) && (all || slices.ContainsFunc([]string{"secret", "configmap", "config-map", "uservolume"}, func(word string) bool { return strings.Contains(lower, word) })) {
-			r.words(value, r.meta.Namespace)
+		if key != lastApplied && !saysNamespace(key) && (all || speaksOfUses(key)) {
+			namespaces := []string{r.meta.Namespace}
+			if other := annotations[key+"space"]; isNamespace(other) && r.meta.Namespace == "" { // so not in all namespaces
+				namespaces = []string{other}
+			} else {
+				namespaces = withNamespace(namespaces, other)
+			}
+			r.words(value, namespaces...)
 		}
 	}
 }

@@ -64,8 +64,11 @@ func (c *Client) Discover(ctx context.Context, previous *Catalog) (*Catalog, err
 			next.add(resource, previous.Expirable[resource])
 		}
 	}
-	for name, versions := range servedVersions(groups, lists) {
-		next.addServed(name, versions, previous)
+	served := servedVersions(groups, lists)
+	for name, versions := range served {
+		if !strings.Contains(name.Resource, "/") {
+			next.addServed(name, versions, served[schema.GroupResource{Group: name.Group, Resource: name.Resource + "/status"}] != nil, previous)
+		}
 	}
 	// The client reads a 404 from /api as "no core group". Believing that would end every protection.
 	if next.Namespaces() == nil {
@@ -115,7 +118,7 @@ func (c *Catalog) SortedExpirable() []*decide.Resource {
 	return slices.SortedFunc(maps.Keys(c.Expirable), func(a, b *decide.Resource) int { return strings.Compare(a.String(), b.String()) })
 }
 
-// servedVersions returns each resource in each of its versions, with the group's preferred version first.
+// servedVersions returns each resource and subresource in each of its versions, with the group's preferred version first.
 func servedVersions(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) map[schema.GroupResource][]metav1.APIResource {
 	byVersion := map[string][]metav1.APIResource{}
 	for _, list := range lists {
@@ -125,10 +128,9 @@ func servedVersions(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) 
 	for _, group := range groups {
 		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
 			for _, served := range byVersion[version.GroupVersion] {
-				if name := (schema.GroupResource{Group: group.Name, Resource: served.Name}); !strings.Contains(served.Name, "/") {
-					served.Version = version.Version
-					all[name] = append(all[name], served)
-				}
+				name := schema.GroupResource{Group: group.Name, Resource: served.Name}
+				served.Version = version.Version
+				all[name] = append(all[name], served)
 			}
 			delete(byVersion, version.GroupVersion)
 		}
@@ -136,7 +138,7 @@ func servedVersions(groups []*metav1.APIGroup, lists []*metav1.APIResourceList) 
 	return all
 }
 
-func (c *Catalog) addServed(name schema.GroupResource, inEachVersion []metav1.APIResource, previous *Catalog) {
+func (c *Catalog) addServed(name schema.GroupResource, inEachVersion []metav1.APIResource, hasStatus bool, previous *Catalog) {
 	if c.Resources[name] != nil {
 		return
 	}
@@ -145,7 +147,7 @@ func (c *Catalog) addServed(name schema.GroupResource, inEachVersion []metav1.AP
 		versions = append(versions, served.Version)
 	}
 	served, resource := inEachVersion[0], previous.Resources[name]
-	if resource == nil || !slices.Equal(resource.Versions, versions) || resource.Kind != served.Kind || resource.Namespaced != served.Namespaced {
+	if resource == nil || !slices.Equal(resource.Versions, versions) || resource.Kind != served.Kind || resource.Namespaced != served.Namespaced || resource.HasStatus != hasStatus {
 		resource = &decide.Resource{
 			GroupVersionResource: name.WithVersion(served.Version),
 			Kind:                 served.Kind,
@@ -153,6 +155,7 @@ func (c *Catalog) addServed(name schema.GroupResource, inEachVersion []metav1.AP
 			Versions:             versions,
 			Namespaced:           served.Namespaced,
 			Custom:               !IsBuiltIn(name.Group),
+			HasStatus:            hasStatus,
 		}
 	}
 	deletable, watchable := slices.Contains(served.Verbs, "list") && slices.Contains(served.Verbs, "delete"), slices.Contains(served.Verbs, "watch")

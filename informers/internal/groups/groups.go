@@ -4,6 +4,7 @@ package groups
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -21,17 +22,25 @@ type Set struct {
 	mu      sync.RWMutex
 	groups  map[groupID]*group
 	members map[decide.Key][]*member
-	spare   *btree.FreeListG[*member]
+	// reporting holds the areas in which a custom object has had a status. One without has yet to start there.
+	reporting map[areaID]bool
+	spare     *btree.FreeListG[*member]
+}
+
+type areaID struct {
+	decide.Lineage
+	decide.Area
 }
 
 type groupID struct {
-	decide.Lineage
-	decide.Area
-	name string
+	areaID
+	name        string
+	lacksStatus bool // those must not displace the others
 }
 
 func idOf(record *decide.Record, rule *decide.Rule) groupID {
-	return groupID{rule.Lineage(), record.Key().Area(), record.Finding(rule).Group}
+	found := record.Finding(rule)
+	return groupID{areaID{rule.Lineage(), record.Key().Area()}, found.Group, found.LacksStatus}
 }
 
 // group has each of its members in one of two trees.
@@ -57,7 +66,21 @@ func older(a, b *member) bool {
 
 // New returns one with no group.
 func New() *Set {
-	return &Set{groups: map[groupID]*group{}, members: map[decide.Key][]*member{}, spare: btree.NewFreeListG[*member](btree.DefaultFreeListSize)}
+	return &Set{groups: map[groupID]*group{}, members: map[decide.Key][]*member{}, reporting: map[areaID]bool{}, spare: btree.NewFreeListG[*member](btree.DefaultFreeListSize)}
+}
+
+// NoteStatus follows each record of a custom object that has a status.
+func (s *Set) NoteStatus(record *decide.Record, rule *decide.Rule) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reporting[idOf(record, rule).areaID] = true
+}
+
+// Tidy forgets what NoteStatus has heard of the policies and namespaces that are gone.
+func (s *Set) Tidy(gone func(_ decide.Lineage, namespace string) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.reporting, func(id areaID, _ bool) bool { return gone(id.Lineage, id.Namespace) })
 }
 
 // Entry says that a record counts in its group under a rule.
@@ -84,6 +107,9 @@ func (s *Set) Put(key decide.Key, entries []Entry) (moved []decide.Key) {
 	for _, entry := range entries {
 		if !slices.ContainsFunc(after, func(m *member) bool { return m.is(entry) }) {
 			m := &member{key: entry.Record.Key(), created: entry.Record.Created().Unix()}
+			if slices.ContainsFunc(before, func(old *member) bool { return old.retained }) { // it may be among the newest no longer
+				m.displaced = entry.At.UnixMilli()
+			}
 			after, moved = append(after, m), append(moved, s.add(m, entry)...)
 		}
 	}
@@ -147,6 +173,8 @@ func (s *Set) Displaced(record *decide.Record, rule *decide.Rule) (at time.Time,
 	switch m := s.find(record, rule); {
 	case m == nil:
 		veto = decide.Veto{Reason: decide.Unknown, Detail: "its place in its group is being worked out", Transient: true}
+	case m.group.id.lacksStatus && s.reporting[m.group.id.areaID]:
+		veto = decide.Veto{Reason: decide.NotFinished, Detail: "it has no status yet, and others of its kind have"}
 	case m.retained:
 		veto = decide.Veto{Reason: decide.Retained, Detail: fmt.Sprintf("it is among the newest %d of its group", rule.KeepNewest)}
 	case m.displaced != 0:

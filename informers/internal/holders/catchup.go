@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	concurrentReads = 64
+	concurrentReads = 128
 	// A catch-up that had to wait serves for so many times as long as it took, so that a backlog does not wait for most of its time.
 	catchUpReuse = 3
 )
@@ -44,7 +44,7 @@ func (s *Set[T]) CatchUp(ctx context.Context, after time.Time) error {
 		reads, ctx := errgroup.WithContext(ctx)
 		reads.SetLimit(concurrentReads)
 		for _, w := range watchers {
-			reads.Go(func() error { return w.CatchUp(ctx) })
+			reads.Go(func() error { return w.CatchUp(ctx, true) })
 		}
 		return len(watchers), reads.Wait()
 	})

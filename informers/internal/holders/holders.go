@@ -49,7 +49,7 @@ type Config[T watch.Entry] struct {
 	Replace func(old, next T)
 	// Resumed follows each time in which a change may have been missed, with its start. That is zero for the first.
 	Resumed func(blindSince time.Time)
-	// Stopped follows the end of the need.
+	// Stopped follows the end of the need, while SeenUntil still answers for it.
 	Stopped func()
 }
 
@@ -127,12 +127,15 @@ func (s *Set[T]) follow(ctx context.Context, goroutines *sync.WaitGroup) (needed
 			}
 		}
 	} else {
-		s.sight = sight{doubt: starting}
+		s.loseSightLocked(s.config.Clock.Now, starting)
 	}
 	after := s.watchers
 	s.mu.Unlock()
 	if !needed && before != nil {
 		s.config.Stopped()
+		s.mu.Lock()
+		s.blindSince = time.Time{}
+		s.mu.Unlock()
 	}
 	for resource, w := range before {
 		if after[resource] == nil {

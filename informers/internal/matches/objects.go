@@ -90,7 +90,7 @@ func (s *Set) SeenSince(rule *decide.Rule, key decide.Key) time.Time {
 // CatchUp is that of the area's watch.
 func (s *Set) CatchUp(ctx context.Context, where decide.Area) error {
 	if m := s.placed.Load().matchers[where]; m != nil {
-		return m.watcher.CatchUp(ctx)
+		return m.watcher.CatchUp(ctx, false)
 	}
 	return fmt.Errorf("%s are no longer watched", where)
 }

@@ -64,13 +64,15 @@ func (l *Look) Prepare(ctx context.Context, rule *decide.Rule) {
 	if rule.From == decide.FromLastDeployed {
 		l.doubts[rule.From] = l.rollouts.Holders.ListOnce(ctx, l.look.Namespace, "", l.look.Failed)
 		l.rollouts.Restore(tables[deployedKey])
-		l.rollouts.Resume(time.Time{})
+		if l.rollouts.Resume(time.Time{}); tables[deployedKey].Observed.IsZero() && l.look.Running {
+			l.noteUnread("a Namespace is judged by the workloads and releases that it still has, and lapse may know better")
+		}
 		return
 	}
 	l.doubts[rule.From] = l.usage.Holders.ListOnce(ctx, "", l.look.Namespace, l.look.Failed)
 	table, isStored := tables[unusedKey]
 	if !isStored && l.look.Running {
-		l.notes = append(l.notes, fmt.Sprintf("the ConfigMap %s is missing or cannot be read, so what is unused is shown as if it became so now, and may go sooner", decide.ClocksConfigMap))
+		l.noteUnread("what is unused is shown as if it became so now, and may go sooner")
 	}
 	if isStored && l.look.Now.Sub(table.Observed) < table.FreshFor+writeLag { // a leader is watching, so this is no outage
 		l.unused, l.unusedAt, table.Observed = map[clocks.ID]bool{}, table.Observed, l.look.Now
@@ -83,6 +85,10 @@ func (l *Look) Prepare(ctx context.Context, rule *decide.Rule) {
 	}
 	l.usage.Restore(table)
 	l.usage.Resume(time.Time{})
+}
+
+func (l *Look) noteUnread(consequence string) {
+	l.notes = append(l.notes, fmt.Sprintf("the ConfigMap %s is missing or cannot be read, so %s", decide.ClocksConfigMap, consequence))
 }
 
 // Add takes what one rule has made of an object.

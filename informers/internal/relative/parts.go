@@ -29,10 +29,13 @@ func (p parts) track(key decide.Key, records []*decide.Record, stands func(*deci
 			if !rule.Relates() || !stands(rule) {
 				continue
 			}
-			if reason := record.Finding(rule).Reason; reason != decide.NotYetDue {
-				if reason == decide.InUse {
-					p.usage.Forget(record)
-				}
+			switch found := record.Finding(rule); {
+			case found.Reason == decide.InUse:
+				p.usage.Forget(record)
+			case key.Resource.Custom && rule.KeepNewest > 0 && !found.LacksStatus && (found.Reason == decide.NotYetDue || found.Reason == decide.NotFinished):
+				p.groups.NoteStatus(record, rule)
+			}
+			if record.Finding(rule).Reason != decide.NotYetDue {
 				continue
 			}
 			if rule.From == decide.FromUnused {

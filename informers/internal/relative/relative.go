@@ -141,6 +141,10 @@ func (s *Set) SetRules(rules []*decide.Rule) {
 		}
 	}
 	s.rules.Store(next)
+	current := s.config.Snapshots.Load()
+	s.groups.Tidy(func(lineage decide.Lineage, namespace string) bool {
+		return !next.lineages[lineage] || namespace != "" && current.IsGone(namespace)
+	})
 	s.usage.Holders.Need(next.counts(decide.FromUnused))
 	s.rollouts.Holders.Need(next.counts(decide.FromLastDeployed))
 	if len(next.all) > 0 {

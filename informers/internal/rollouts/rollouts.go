@@ -63,16 +63,20 @@ func New(config Config) *Tracker {
 // reduce keeps only what can be rolled out again.
 func (t *Tracker) reduce(resource *decide.Resource, read source.Item) (*rollout.Workload, bool) {
 	workload := rollout.Read(resource, read.Meta, read.Body, read.ManagedFields())
-	t.note(read.Meta.Namespace, evidence{seen: workload.Created})
+	shown := evidence{seen: workload.Created}
+	if !read.Live && mayFollow(workload.Written, t.Holders.SeenUntil()) {
+		shown.written = workload.Written
+	}
+	t.note(read.Meta.Namespace, shown)
 	return workload, workload.HasTemplate()
 }
 
+// mayFollow reports whether a write, whose time is cut to the second, may have come after lapse last watched. Of an
+// earlier one it has seen whether it was a rollout.
+func mayFollow(written, watched time.Time) bool { return !written.Add(time.Second).Before(watched) }
+
 func (t *Tracker) replace(old, next *rollout.Workload) {
-	switch {
-	case next == nil:
-	case old == nil:
-		t.note(next.Key().Namespace(), evidence{written: next.Written})
-	case next.RolledOutSince(old):
+	if old != nil && next != nil && next.RolledOutSince(old) {
 		t.note(next.Key().Namespace(), evidence{seen: time.Unix(clocks.Seconds(t.config.Now()), 0)})
 	}
 }
@@ -84,7 +88,7 @@ func (t *Tracker) note(namespace string, more evidence) {
 	if t.byNamespace[namespace] = after; t.known && len(t.byNamespace) > t.purgeAt {
 		current, recent := t.config.Snapshots.Load(), t.config.Now().Add(-time.Hour) // the watch on Namespaces may lag
 		maps.DeleteFunc(t.byNamespace, func(name string, old evidence) bool {
-			return current.Namespace(name) == nil && old.seen.Before(recent) && old.written.Before(recent)
+			return current.IsGone(name) && old.seen.Before(recent) && old.written.Before(recent)
 		})
 		t.purgeAt = 2 * len(t.byNamespace)
 	}
@@ -130,8 +134,7 @@ func (t *Tracker) lastLocked(namespace *decide.Record) time.Time {
 		return decide.Latest(shown.seen, shown.written)
 	}
 	last := decide.Latest(shown.seen, time.Unix(seconds, 0))
-	// The process that stored the time saw what the writes before then were. Theirs are cut to the second.
-	if !shown.written.Add(time.Second).Before(t.storedUntil) {
+	if mayFollow(shown.written, t.storedUntil) {
 		last = decide.Latest(last, shown.written)
 	}
 	return last

@@ -138,6 +138,12 @@ func (s *Snapshot) NamespaceNames() (names []string) {
 	return names
 }
 
+// IsGone reports whether a live watch on all Namespaces lacks that one. It may also be a moment old.
+func (s *Snapshot) IsGone(namespace string) bool {
+	w := s.AllNamespaces()
+	return w != nil && w.Health().Live() && w.Get(namespace) == nil
+}
+
 // LacksNamespace reports whether lapse runs on Roles that do not show it the Namespace, and so does without.
 func (s *Snapshot) LacksNamespace(name string) bool { return s.Confined && s.OwnNamespace(name) == nil }
 

@@ -43,7 +43,7 @@ func (t *Tracker) review(c *candidate, now time.Time) bool {
 	if t.index.Uses(c.key) {
 		c.since, c.wasUsed = 0, true
 		delete(t.parked, c.id)
-	} else if c.since == 0 {
+	} else if c.since == 0 && t.known {
 		c.since, c.watchedSince = clocks.Seconds(now), now.UnixMilli()
 		t.adopt(c)
 	}
@@ -86,9 +86,10 @@ func (t *Tracker) stop() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.known = false
+	observed := t.Holders.SeenUntil()
 	t.each(func(c *candidate) {
 		if c.since != 0 {
-			t.parked[c.id], c.since = parkedClock{c.since, t.config.Now()}, 0
+			t.parked[c.id], c.since = parkedClock{c.since, observed}, 0
 		}
 	})
 }
@@ -132,9 +133,6 @@ func (t *Tracker) Table() (table clocks.Table) {
 			}
 		})
 		t.dropOutdated(t.config.Now())
-		for id, clock := range t.parked { // they stand still
-			table.Entries = append(table.Entries, clocks.Entry{ID: id, At: clocks.Seconds(time.Unix(clock.since, 0).Add(max(0, observed.Sub(clock.observed))))})
-		}
 	}
 	t.mu.Unlock()
 	table.Sort()

@@ -88,13 +88,11 @@ func (t *Tracker) replace(old, next *uses.Holder) {
 			delete(t.refsIn, namespace)
 		}
 		for _, ref := range t.index.Replace(old, next) {
-			if t.known {
-				t.eachNamedBy(ref, func(c *candidate) {
-					if t.review(c, now) {
-						changed = append(changed, c.key)
-					}
-				})
-			}
+			t.eachNamedBy(ref, func(c *candidate) {
+				if t.review(c, now) {
+					changed = append(changed, c.key)
+				}
+			})
 		}
 		return changed
 	})
@@ -157,7 +155,7 @@ func (t *Tracker) Track(key decide.Key, record *decide.Record, rules []*decide.R
 	c := t.find(key)
 	if c != nil && (len(rules) == 0 || c.id != id) {
 		if changed = c.since != 0; changed && !stands(c.rule) { // its policy has been edited, and may take it again
-			t.parked[c.id] = parkedClock{c.since, t.config.Now()}
+			t.parked[c.id] = parkedClock{c.since, t.Holders.SeenUntil()}
 		}
 		t.remove(c)
 		c = nil
@@ -171,7 +169,7 @@ func (t *Tracker) Track(key decide.Key, record *decide.Record, rules []*decide.R
 		nested.Put(t.candidates, namespace, name, c)
 	}
 	c.key, c.rule = record.Key(), slices.MinFunc(rules, func(a, b *decide.Rule) int { return cmp.Compare(a.After, b.After) })
-	return t.known && t.review(c, t.config.Now()) || changed
+	return t.review(c, t.config.Now()) || changed
 }
 
 // Forget is for an object that is in use by its own metadata.

@@ -54,8 +54,9 @@ func atLeast(version, other string) bool {
 }
 
 // CatchUp returns nil once the handler has had every change that the API server made before the call. Being live
-// shows only that the watch has not broken: it may lag, or have fallen silent a moment ago.
-func (w *Watcher[T]) CatchUp(ctx context.Context) error {
+// shows only that the watch has not broken: it may lag, or have fallen silent a moment ago. Without history, it may
+// lack an object that has come and gone.
+func (w *Watcher[T]) CatchUp(ctx context.Context, history bool) error {
 	w.catchingUp.Lock()
 	defer w.catchingUp.Unlock()
 	a := w.following.Load()
@@ -66,7 +67,7 @@ func (w *Watcher[T]) CatchUp(ctx context.Context) error {
 	defer cancel(nil)
 	defer w.clock.AfterFunc(catchUpTimeout, func() { cancel(errBehind) }).Stop()
 	defer context.AfterFunc(a.ctx, func() { cancel(errInterrupted) })()
-	err := a.catchUp(ctx)
+	err := a.catchUp(ctx, history)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -78,7 +79,7 @@ func (w *Watcher[T]) CatchUp(ctx context.Context) error {
 
 // catchUp finds the version of the last change. A list has that of the whole cluster, which a watch on one resource
 // need never reach.
-func (a *attempt[T]) catchUp(ctx context.Context) error {
+func (a *attempt[T]) catchUp(ctx context.Context, history bool) error {
 	from := a.config.Source.JustMetadata()
 	sample, err := from.Sample(ctx, a.Selector, sampleSize)
 	if err != nil {
@@ -87,7 +88,8 @@ func (a *attempt[T]) catchUp(ctx context.Context) error {
 		return a.deliverUpTo(ctx, sample.Version)
 	}
 	if sample.Complete {
-		if agrees, err := a.agreesWith(ctx, sample); agrees || err != nil {
+		// Most custom resources have no object at all, and there may be hundreds.
+		if agrees, err := a.agreesWith(ctx, sample); err != nil || agrees && (!history || a.Resource.Custom && len(sample.Objects) == 0) {
 			return err
 		}
 	}
@@ -100,8 +102,8 @@ func (a *attempt[T]) catchUp(ctx context.Context) error {
 	// Something that drops all events may still pass on the end of a request.
 	if !atLeast(last, sample.Version) && len(sample.Objects) > 0 {
 		known := sample.Objects[0]
-		if err := delivers(ctx, from.In(known.Namespace).Only(known.Name).Watch); err != nil {
-			return err
+		if delivers(ctx, from.In(known.Namespace).Only(known.Name).Watch) != nil {
+			return errors.New("a probe has delivered nothing") // the cause may name another tenant's object
 		}
 	}
 	return a.deliverUpTo(ctx, last)

@@ -92,7 +92,7 @@ func (c *following) drain(ctx context.Context, stream source.Stream, heard func(
 	defer stream.Stop()
 	for began, from := c.Clock.Now(), c.Version; ctx.Err() == nil; {
 		event, err := stream.Next()
-		if err == nil || errors.Is(err, io.EOF) {
+		if ctx.Err() == nil && (err == nil || errors.Is(err, io.EOF)) {
 			heard()
 		}
 		switch {

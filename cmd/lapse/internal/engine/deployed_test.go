@@ -50,6 +50,12 @@ func TestADeployRenewsItsNamespace(t *testing.T) {
 			r.api.Apply(web, image("two"), writtenNow())
 			r.another().takeLead()
 		},
+		"there and back while its watch is down": func(r *rig) {
+			defer r.api.Fail(fakeapi.Request{Resource: "deployments.apps"}, http.StatusInternalServerError)()
+			r.api.CutWatches()
+			fakeapi.Pass(time.Second)
+			r.api.Apply(web, writtenNow())
+		},
 		"one that is removed before a restart": func(r *rig) {
 			r.api.Apply(web, image("two"))
 			r.api.Remove(web)
@@ -74,7 +80,9 @@ func TestScalingPodsAndCronJobsThatFireAreNoDeploys(t *testing.T) {
 		r.api.Apply("Job preview/nightly-1", r.api.OwnedBy("CronJob preview/nightly"))
 		r.api.Apply("Secret preview/token")
 		r.api.Apply("Deployment ci/elsewhere", image("two"))
-		fakeapi.Pass(time.Minute)
+		fakeapi.Pass(30 * time.Second)
+		r.api.CutWatches()
+		fakeapi.Pass(30 * time.Second)
 		r.kill()
 		r.another().takeLead()
 		r.requireGoesIn(preview, 4*time.Minute, 2*time.Second)
@@ -109,4 +117,22 @@ func TestANamespaceStaysWhileADeployCouldGoUnseen(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestANamespaceThatIsListedLateKeepsItsRollouts(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.kill()
+		r.api.Apply(preview)
+		fakeapi.Pass(30 * time.Hour)
+		r.api.Apply(web, image("one"))
+		fakeapi.Pass(2 * time.Hour)
+		r.api.Apply("ClusterExpiryPolicy previews", idlePreviews, "spec: {expire: {after: 20h}}")
+		heal := r.api.Fail(fakeapi.Request{Resource: "namespaces"}, http.StatusInternalServerError)
+		r.another().takeLead()
+		fakeapi.Pass(10 * time.Second)
+		r.api.Apply("Job ci/elsewhere")
+		fakeapi.Pass(time.Second)
+		heal()
+		r.requireStays(preview, 3*time.Minute)
+	})
 }

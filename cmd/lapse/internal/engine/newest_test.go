@@ -126,3 +126,31 @@ func TestWhatIsInUseTakesNoPlaceAmongTheNewestUnused(t *testing.T) {
 		assert.Nil(r, r.api.Get("ConfigMap ci/second"))
 	})
 }
+
+func TestARunThatIsMovedToAFullGroupWaitsForTheNextTick(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.runs(fakeapi.Label("pipeline", "a"), "old")
+		r.runs(fakeapi.Label("pipeline", "b"), "new")
+		r.api.Apply(ownPolicy, keepingJobs("keep: {newest: 1, groupBy: {labels: [pipeline]}}, schedule: '@every 2m'"))
+		r.takeLead()
+		fakeapi.Pass(178 * time.Second)
+		r.api.Apply("Job ci/old", fakeapi.Label("pipeline", "b"))
+		r.requireGoesIn("Job ci/old", time.Minute, time.Second)
+	})
+}
+
+func TestACustomObjectWithNoStatusCountsOnlyWhereNoneOfItsKindHasOne(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.api.Apply("Widget ci/done", ended("Succeeded"))
+		r.api.Apply("ClusterExpiryPolicy newest", "spec: {match: {resources: [widgets.example.com], namespaces: [ci, plain]}, keep: {newest: 1}}")
+		r.api.Apply("Namespace plain")
+		r.takeLead()
+		fakeapi.Pass(time.Minute)
+		all := []string{"Widget ci/done", "Widget ci/queued-1", "Widget ci/queued-2", "Widget plain/data-1", "Widget plain/data-2"}
+		for _, widget := range all[1:] {
+			r.api.Apply(widget)
+		}
+		fakeapi.Pass(time.Minute)
+		assert.Equal(r, []string{"Widget plain/data-1"}, slices.DeleteFunc(all, func(widget string) bool { return r.api.Get(widget) != nil }))
+	})
+}

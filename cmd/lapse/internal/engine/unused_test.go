@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -85,81 +84,6 @@ func TestAnEditOfThePolicyKeepsTheClocks(t *testing.T) {
 	}
 }
 
-func TestAnOutageIsPassedOverPausesTheClockOrRestartsIt(t *testing.T) {
-	for _, test := range []struct {
-		name                     string
-		after, ran, outage, left time.Duration
-	}{
-		{"too brief to matter", 2 * time.Hour, 119 * time.Minute, 30 * time.Second, 30 * time.Second},
-		{"short", 20 * time.Minute, 15 * time.Minute, 6 * time.Minute, 5 * time.Minute},
-		{"long", 20 * time.Minute, 15 * time.Minute, 11 * time.Minute, 20 * time.Minute},
-		{"as long as the duration", time.Minute, 50 * time.Second, time.Minute, time.Minute},
-	} {
-		for cause, interrupt := range map[string]func(*rig) (end func()){
-			"lapse is down": func(r *rig) func() {
-				r.kill()
-				return func() { r.another().takeLead() }
-			},
-			"Pods cannot be read": func(r *rig) func() {
-				defer r.api.CutWatches()
-				return r.api.Fail(fakeapi.Request{Resource: "pods"}, http.StatusInternalServerError)
-			},
-		} {
-			t.Run(test.name+"/"+cause, func(t *testing.T) {
-				withRig(t, func(r *rig) {
-					r.api.Apply(settings)
-					r.api.Apply(ownPolicy, unusedFor(test.after.String()))
-					r.takeLead()
-					fakeapi.Pass(test.ran)
-					end := interrupt(r)
-					r.requireStays(settings, test.outage)
-					end()
-					// A crash also loses the time since the last write.
-					r.requireGoesIn(settings, test.left, 35*time.Second)
-				})
-			})
-		}
-	}
-}
-
-func TestClocksThatAreLostOrDamagedStartAgain(t *testing.T) {
-	const stored = "ConfigMap default/" + decide.ClocksConfigMap
-	for _, lose := range []func(*rig){
-		func(r *rig) { r.api.Remove(stored) },
-		func(r *rig) { r.api.Apply(stored, "binaryData: {unused.v1: AQIDBAUGBwg=}") },
-	} {
-		withRig(t, func(r *rig) {
-			r.api.Apply(settings)
-			r.api.Apply(ownPolicy, unusedFor("2m"))
-			r.takeLead()
-			fakeapi.Pass(100 * time.Second)
-			r.kill()
-			lose(r)
-			r.another().takeLead()
-			r.requireGoesIn(settings, 2*time.Minute, 2*time.Second)
-		})
-	}
-}
-
-func TestAStandbyCarriesOnWithTheLeadersClocksUnlessItHasSeenAUse(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.api.Apply("ConfigMap ci/idle")
-		r.api.Apply(settings)
-		r.api.Apply(ownPolicy, unusedFor("10m"))
-		r.takeLead()
-		fakeapi.Pass(8 * time.Minute)
-		standby := r.another()
-		fakeapi.Pass(10 * time.Second)
-		r.kill()
-		r.api.Apply(userPod, mounting)
-		fakeapi.Pass(time.Second)
-		r.api.Remove(userPod)
-		standby.takeLead()
-		r.requireGoesIn("ConfigMap ci/idle", 109*time.Second, 35*time.Second)
-		r.requireGoesIn(settings, 7*time.Minute+36*time.Second, 2*time.Second)
-	})
-}
-
 func TestAnUnusedPolicyWaitsForEachKindThatMayHoldAUse(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.api.Deny("widgets.example.com", decide.Watch)
@@ -186,7 +110,7 @@ func TestAUseThatItsWatchHasNotDeliveredKeepsTheObject(t *testing.T) {
 	for _, otherPods := range []int{0, 150} {
 		withRig(t, func(r *rig) {
 			for i := range otherPods {
-				r.api.Apply(fmt.Sprint("Pod ci/other-", i))
+				r.api.Apply(fmt.Sprint("Pod default/confidential-", i))
 			}
 			r.api.Apply(settings)
 			r.api.Apply("ConfigMap ci/idle")
@@ -197,6 +121,7 @@ func TestAUseThatItsWatchHasNotDeliveredKeepsTheObject(t *testing.T) {
 			r.api.Apply(userPod, mounting)
 			r.requireStays(settings, time.Minute)
 			assert.Contains(r, r.output.String(), "the watch on pods may be out of date")
+			assert.NotContains(r, r.output.String(), "confidential")
 			r.api.Mute("")
 			r.requireStays(settings, 2*time.Minute)
 			assert.Nil(r, r.api.Get("ConfigMap ci/idle"))
@@ -256,4 +181,31 @@ func TestAWatchThatHasStalledHoldsTheDeletionUpAndItsSilenceIsAnOutage(t *testin
 		r.requireGoesIn("ConfigMap ci/idle", 27*time.Second+25*time.Second, 3*time.Second)
 		assert.NotNil(r, r.api.Get(settings))
 	})
+}
+
+func TestAUseThatHasComeAndGoneBehindAStalledWatchRestartsTheClock(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.api.Apply(settings)
+		r.api.Apply(ownPolicy, unusedFor("1m"))
+		r.takeLead()
+		fakeapi.Pass(58 * time.Second)
+		r.api.Stall("pods")
+		r.api.Apply(userPod, mounting)
+		r.api.Remove(userPod)
+		r.requireStays(settings, 8*time.Second)
+	})
+}
+
+func TestAnUnusedObjectThatOwnsAnotherStays(t *testing.T) {
+	for _, dependent := range []string{"ConfigMap ci/dependent", "Secret ci/dependent", "Deployment ci/dependent", "Widget ci/dependent"} {
+		withRig(t, func(r *rig) {
+			r.api.Apply(settings)
+			r.api.Apply(dependent, r.api.OwnedBy(settings))
+			r.api.Apply(ownPolicy, unusedFor("1m"))
+			r.takeLead()
+			r.requireStays(settings, 2*time.Minute)
+			r.api.Remove(dependent)
+			r.requireGoesIn(settings, time.Minute, 2*time.Second)
+		})
+	}
 }

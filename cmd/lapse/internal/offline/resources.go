@@ -50,11 +50,13 @@ func definedBy(definition map[string]any) *decide.Resource {
 		return value
 	}
 	var versions []string
+	var hasStatus bool
 	entries, _, _ := unstructured.NestedSlice(definition, "spec", "versions")
 	for _, entry := range entries {
 		if fields, _ := entry.(map[string]any); fields["served"] == true {
 			name, _ := fields["name"].(string)
-			versions = append(versions, name)
+			_, has, _ := unstructured.NestedFieldNoCopy(fields, "subresources", "status")
+			versions, hasStatus = append(versions, name), hasStatus || has
 		}
 	}
 	name := schema.GroupResource{Group: text("group"), Resource: text("names", "plural")}
@@ -62,7 +64,9 @@ func definedBy(definition map[string]any) *decide.Resource {
 		return nil
 	}
 	shortNames, _, _ := unstructured.NestedStringSlice(definition, "spec", "names", "shortNames")
-	return newResource(name, text("names", "kind"), text("scope"), versions, shortNames)
+	resource := newResource(name, text("names", "kind"), text("scope"), versions, shortNames)
+	resource.HasStatus = hasStatus
+	return resource
 }
 
 // resourceOf returns nil for a kind that is not among them.

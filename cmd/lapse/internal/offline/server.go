@@ -89,6 +89,9 @@ func (s server) resourcesIn(version schema.GroupVersion) metav1.APIResourceList 
 			list.APIResources = append(list.APIResources, metav1.APIResource{
 				Name: r.Resource, Kind: r.Kind, ShortNames: r.Aliases, Namespaced: r.Namespaced, Verbs: []string{"get", "list", "watch", "delete"},
 			})
+			if r.HasStatus {
+				list.APIResources = append(list.APIResources, metav1.APIResource{Name: r.Resource + "/status"})
+			}
 		}
 	}
 	return list
