@@ -268,3 +268,12 @@ func TestAnObjectWhoseDependentsAreBeingReadWaitsWithoutAWorker(t *testing.T) {
 		assert.Equal(r.t, 1, r.deletes())
 	})
 }
+
+func TestACatchUpConfirmsNoDeadlineThatHasMovedPastIt(t *testing.T) {
+	earlier := decide.Verdict{Reason: decide.Expired, Rule: &decide.Rule{From: decide.FromUnused}, Deadline: time.Unix(1e9, 0)}
+	earlier.Record = new(decide.Guards).Record(&decide.Resource{}, &metav1.ObjectMeta{UID: "a"})
+	moved := earlier
+	moved.Deadline = moved.Deadline.Add(time.Second)
+	assert.True(t, confirms(earlier, earlier))
+	assert.False(t, confirms(moved, earlier))
+}

@@ -2,7 +2,6 @@ package uses
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 
@@ -44,14 +43,13 @@ func (h *Holder) Len() int {
 
 // Read finds the references of an object whose resource MayHold. body has at least the resource's Parts.
 func Read(resource *decide.Resource, meta *metav1.ObjectMeta, body map[string]any) *Holder {
-	r := &reading{meta: meta, refs: map[Ref]struct{}{}}
+	r := &reading{meta: meta}
 	if r.owners(); resource.Custom {
 		r.custom(resource, body)
 	} else {
 		r.builtIn(resource, body)
 	}
-	refs := slices.AppendSeq(make([]Ref, 0, len(r.refs)), maps.Keys(r.refs))
-	return &Holder{key: decide.KeyOf(resource, meta), version: meta.ResourceVersion, refs: refs, patterns: r.patterns}
+	return &Holder{key: decide.KeyOf(resource, meta), version: meta.ResourceVersion, refs: slices.Clone(distinct(r.refs)), patterns: r.patterns}
 }
 
 // Widened returns a holder with few references that uses no less: all that is in its namespace, and what it names in
@@ -66,26 +64,38 @@ func (h *Holder) Widened(namespaces []string) *Holder {
 		for i := range refs {
 			refs[i].named = uint64(everything)
 		}
-		slices.SortFunc(refs, func(a, b Ref) int { return cmp.Compare(a.Namespace, b.Namespace) })
-		refs = slices.Compact(refs)
+		refs = distinct(refs)
 	}
 	return &Holder{key: h.key, version: h.version, refs: slices.Concat(refs, []Ref{{own, uint64(everything)}}), patterns: h.patterns}
 }
 
 // reading collects the references of one object.
 type reading struct {
-	meta     *metav1.ObjectMeta
-	refs     map[Ref]struct{}
-	patterns []pattern
+	meta       *metav1.ObjectMeta
+	refs       []Ref // with repeats
+	overflows  bool  // a further one stands for all of its namespace
+	distinctAt int   // the number of refs at which the repeats are dropped
+	patterns   []pattern
 }
 
 // add takes the empty namespace for all, which is where the bare names of a cluster-scoped holder count.
 func (r *reading) add(of kind, namespace, name string) {
-	if len(r.refs) > maxWhileReading {
-		r.refs[newRef(everything, namespace, "")] = struct{}{}
-	} else if name != "" {
-		r.refs[newRef(of, namespace, name)] = struct{}{}
+	if name == "" {
+		return
+	} else if r.overflows {
+		of, name = everything, ""
 	}
+	if r.refs = append(r.refs, newRef(of, namespace, name)); len(r.refs) > max(r.distinctAt, maxWhileReading) {
+		r.refs = distinct(r.refs)
+		r.overflows, r.distinctAt = len(r.refs) > maxWhileReading, 2*len(r.refs)
+	}
+}
+
+func distinct(refs []Ref) []Ref {
+	slices.SortFunc(refs, func(a, b Ref) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.named, b.named))
+	})
+	return slices.Compact(refs)
 }
 
 // owners adds those whose deletion would take the holder along.

@@ -80,9 +80,9 @@ func TestAReferenceThatTwoVersionsOrHoldersShareNeverLapses(t *testing.T) {
 }
 
 func TestAHolderThatNamesTooMuchUsesItsWholeNamespaceAndNoLessOutside(t *testing.T) {
-	for _, outward := range []int{1, 2 * maxOutward} {
+	for words, outward := range map[int]int{MaxRefs: 1, MaxRefs + 1: 2 * maxOutward, maxWhileReading: maxWhileReading} {
 		var text strings.Builder
-		for i := range MaxRefs {
+		for i := range words {
 			fmt.Fprintf(&text, "package-%d/word-%[1]d other/far-%d ", i, i%outward)
 		}
 		index, holder := NewIndex(false), holderOf(t, "widgets.example.com ci/large", "text: "+text.String()).Widened([]string{"ci", "other", "third"})

@@ -135,7 +135,9 @@ func (r *reading) container(container map[string]any) {
 	namespaces, values, variables := []string{r.meta.Namespace}, append(textsOf(container["command"]), textsOf(container["args"])...), map[string]string{}
 	eachAt(container, []string{"env"}, func(variable map[string]any) {
 		name, value := textIn(variable, "name"), textIn(variable, "value")
-		if values, variables[name] = append(values, value), value; saysNamespace(name) {
+		if value == "" {
+			return
+		} else if values, variables[name] = append(values, value), value; saysNamespace(name) {
 			namespaces = withNamespace(namespaces, value)
 		}
 	})
@@ -146,6 +148,9 @@ func (r *reading) container(container map[string]any) {
 				namespaces = withNamespace(namespaces, cmp.Or(shortValue(variables[word]), word))
 			}
 			flag = word
+		}
+		if !strings.Contains(value, "$") {
+			continue
 		}
 		for _, found := range variableBeforeSlash.FindAllStringSubmatch(value, -1) {
 			namespaces = withNamespace(namespaces, shortValue(variables[found[1]]))
