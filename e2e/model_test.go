@@ -14,7 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
@@ -40,6 +43,8 @@ type model struct {
 	namespaces []string // those that last
 	families   [modelFamilies][]*oracleVersion
 	operations int
+	// successCriteria is set if a Job needs the condition SuccessCriteriaMet to be complete.
+	successCriteria bool
 }
 
 func setting(t *testing.T, name, fallback string) uint64 {
@@ -86,6 +91,10 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 	t.Logf("seed %d: %d operations, %d spells, %d kills, faults %v", seed, m.operations, len(record.spells), len(m.processes)-1, record.struck)
 	t.Logf("lapse deleted %d objects, %d of them under faults; %d wrong, %d missed; the longest lag with no allowance was %s",
 		report.deleted, report.underFaults, len(report.wrong), len(missed), report.longestLag)
+	for _, rule := range oracleRelationRules {
+		t.Logf("of those it deleted %d as %s, %d of them under faults", report.cases["deleted: by being "+rule], rule, report.cases[oracleUnderFaults(rule)])
+	}
+	t.Logf("the longest lag behind a use or a run was %s", report.longestRelationLag)
 	t.Logf("cases: %v", report.cases)
 	assert.Empty(t, lacking, "cases that never occurred")
 	for _, name := range modelFaultNames {
@@ -101,13 +110,14 @@ func TestUnderRandomChangesFaultsAndCrashesOnlyWhatIsDueGoesAndAllOfItDoes(t *te
 func newModel(t *testing.T, seed uint64) *model {
 	ownCluster(t) // cluster-scoped objects expire here, and what other tests leave behind could hold them
 	m := &model{scene: newBareScene(t), random: rand.New(rand.NewPCG(seed, 1)), pace: rate.NewLimiter(modelRate, 10)}
-	m.scope = nil
-	m.definition(modelWidgets.Group, "Namespaced")
+	m.scope, m.successCriteria = nil, since(t, 31)
+	m.allowAnyContent(m.definition(modelWidgets.Group, "Namespaced"))
 	m.definition(modelClusterWidgets.Group, "Cluster")
 	m.withPolicies("expirypolicies").withHome()
 	m.grant("create", "events")
 	m.grant(reading, "persistentvolumes", "pods", "statefulsets.apps", "customresourcedefinitions.apiextensions.k8s.io", "apiservices.apiregistration.k8s.io")
-	for _, kind := range modelExpiringKinds {
+	m.grant("list,watch", "*.*") // anything may hold a use
+	for _, kind := range append([]*modelKind{modelJobs, modelPods}, modelExpiringKinds...) {
 		m.grant(deleting, kind.String())
 	}
 	var err error
@@ -117,10 +127,25 @@ func newModel(t *testing.T, seed uint64) *model {
 	for i := range modelNamespaces {
 		namespace := m.create(modelNamespaceKind, "", unique("lasting"), "", fmt.Sprintf(`labels: {lapse.dev/protect: "%t"}`, i == 0)).name
 		m.create(modelPolicies, namespace, "model", spec(doomedConfigMaps, `allowedOwners: ["*"]`, fmt.Sprintf("expire: {after: %s}", []string{"2s", "0s", "1h"}[i%3])))
+		m.addUnusedPolicy(i, namespace)
+		m.addNewestPolicy(i, namespace)
 		m.namespaces = append(m.namespaces, namespace)
 	}
 	m.faults = newFaults(m.scene, rand.New(rand.NewPCG(seed, 2)))
 	return m
+}
+
+// allowAnyContent lets Widgets hold uses and be runs, so that these meet all the faults of a custom resource.
+func (m *model) allowAnyContent(definition object) {
+	const patch = `[{"op": "add", "path": "/spec/versions/0/schema/openAPIV3Schema/x-kubernetes-preserve-unknown-fields", "value": true}]`
+	require.NoError(m, cluster.Client.Patch(m.Context(), definition, client.RawPatch(types.JSONPatchType, []byte(patch))))
+	m.until("Widgets keep their spec", func() bool {
+		probe := &unstructured.Unstructured{Object: map[string]any{"spec": "kept"}}
+		probe.SetGroupVersionKind(modelWidgets.GroupVersion().WithKind(modelWidgets.kind))
+		probe.SetNamespace(m.namespace)
+		probe.SetName("probe")
+		return cluster.Client.Create(m.Context(), probe, client.DryRunAll) == nil && probe.Object["spec"] != nil
+	})
 }
 
 // restart kills lapse, if it runs, and launches it.

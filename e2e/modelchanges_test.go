@@ -21,6 +21,7 @@ import (
 
 // The model changes two populations. Loose objects share few names and change every few seconds, so that changes race
 // with deletions. Families are built on purpose and change seldom, so that their holds outlast the stated lag and meet faults.
+// Stock, its holders and runs live beside them, under policies of their own.
 const (
 	modelNamespaces = 4
 	modelNames      = 30 // of loose objects, for each kind and namespace; ConfigMaps have three times as many
@@ -51,6 +52,12 @@ func (m *model) step() {
 		m.replaceFamily(namespace)
 	case roll < 166:
 		m.changeFamily()
+	case roll < 236:
+		m.changeStock(namespace)
+	case roll < 286:
+		m.changeHolder(namespace)
+	case roll < 386:
+		m.changeRun(namespace)
 	default:
 		m.changeLooseObject(namespace)
 	}
@@ -290,9 +297,11 @@ func (m *model) remove(v *oracleVersion) {
 	if m.oneIn(8) {
 		options.PropagationPolicy = new(pick(m.random, metav1.DeletePropagationOrphan, metav1.DeletePropagationForeground))
 	}
+	var sent time.Time
 	if m.write(func() error {
+		sent = time.Now()
 		return m.client.Resource(v.kind.GroupVersionResource).Namespace(v.namespace).Delete(m.Context(), v.name, options)
-	}) {
-		m.oracle.removed[v.uid] = true
+	}) && m.oracle.removed[v.uid].IsZero() {
+		m.oracle.removed[v.uid] = sent
 	}
 }

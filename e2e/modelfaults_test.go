@@ -59,7 +59,8 @@ type modelSpell struct {
 func newModelSpell(dice *rand.Rand, i int, left time.Duration) modelSpell {
 	round := i / len(modelSpells)
 	s := modelSpell{name: modelSpells[i%len(modelSpells)], whole: dice.IntN(2) == 0, length: 3 * time.Second}
-	s.victim = pick(dice, modelSecrets, modelSecrets, modelConfigMaps, modelWidgets, modelWidgets, modelClusterWidgets, modelVolumes, modelPods, modelClaims)
+	s.victim = pick(dice, modelSecrets, modelSecrets, modelConfigMaps, modelWidgets, modelWidgets, modelClusterWidgets, modelVolumes, modelPods, modelClaims,
+		pick(dice, modelDeployments, modelJobs, modelCronJobs))
 	if round > 0 {
 		s.length, s.kill = min(pick[time.Duration](dice, 2, 3, 4, 7, 7, 13)*time.Second, max(left, time.Second)), dice.IntN(3) == 0
 	}
@@ -72,7 +73,7 @@ func newModelSpell(dice *rand.Rand, i int, left time.Duration) modelSpell {
 	case modelUnlisted:
 		s.victim, s.cut = pick(dice, modelWidgets, modelWidgets, modelWidgets, modelClusterWidgets), s.whole
 	case modelSilence:
-		s.victim, s.kill = pick(dice, nil, pick(dice, modelSecrets, modelConfigMaps, modelWidgets, modelNamespaceKind)), false
+		s.victim, s.kill = pick(dice, nil, pick(dice, modelSecrets, modelConfigMaps, modelWidgets, modelPods, modelNamespaceKind)), false
 		if long := oracleSilence + 8*time.Second; round%4 == 1 && left > long/2 {
 			s.length = long
 			s.victim = []*modelKind{nil, pick(dice, modelSecrets, modelNamespaceKind, modelWidgets)}[round/4%2]

@@ -30,14 +30,30 @@ var (
 	modelClusterRoles   = newModelKind("rbac.authorization.k8s.io", "clusterroles", "ClusterRole", false, "")
 	modelNamespaceKind  = newModelKind("", "namespaces", "Namespace", false, "")
 	modelPods           = newModelKind("", "pods", "Pod", true, "spec: {"+containers+"}")
+	modelDeployments    = newModelKind("apps", "deployments", "Deployment", true, modelWorkloadSpec("Deployment", containers))
+	modelJobs           = newModelKind("batch", "jobs", "Job", true, modelWorkloadSpec("Job", containers))
+	modelCronJobs       = newModelKind("batch", "cronjobs", "CronJob", true, modelWorkloadSpec("CronJob", containers))
 	modelClaims         = newModelKind("", "persistentvolumeclaims", "PersistentVolumeClaim", true, modelClaimSpec(""))
 	modelVolumes        = newModelKind("", "persistentvolumes", "PersistentVolume", false, modelVolumeSpec("Retain", "null"))
 	modelPolicies       = &modelKind{schema.FromAPIVersionAndKind(policyVersion, "").GroupVersion().WithResource("expirypolicies"),
 		"ExpiryPolicy", true, spec(doomedConfigMaps, "expire: {after: 1h}")}
 
 	modelExpiringKinds = []*modelKind{modelConfigMaps, modelSecrets, modelWidgets, modelClusterWidgets, modelClusterRoles, modelNamespaceKind, modelClaims}
-	modelKinds         = append([]*modelKind{modelPods, modelVolumes, modelPolicies}, modelExpiringKinds...)
+	modelStockKinds    = []*modelKind{modelConfigMaps, modelSecrets, modelClaims}
+	modelRunKinds      = []*modelKind{modelJobs, modelPods, modelWidgets}
+	modelKinds         = append([]*modelKind{modelPods, modelDeployments, modelJobs, modelCronJobs, modelVolumes, modelPolicies}, modelExpiringKinds...)
 )
+
+// modelWorkloadSpec wraps the fields of a Pod's spec. No controller makes anything of the result, so all uses are the model's own.
+func modelWorkloadSpec(kind, pod string) string {
+	once := "template: {spec: {restartPolicy: Never, " + pod + "}}"
+	return "spec: {" + map[string]string{
+		"Pod":        pod,
+		"Deployment": "replicas: 0, paused: true, selector: {matchLabels: {app: none}}, template: {metadata: {labels: {app: none}}, spec: {" + pod + "}}",
+		"Job":        "managedBy: example.com/test, " + once,
+		"CronJob":    `schedule: "@yearly", suspend: true, jobTemplate: {spec: {` + once + "}}",
+	}[kind] + "}"
+}
 
 func modelClaimSpec(volume string) string {
 	return "spec: {" + modelStorage + `, resources: {requests: {storage: 1Gi}}, volumeName: "` + volume + `"}`

@@ -30,6 +30,11 @@ const (
 	oracleCollected         = "gone: by Kubernetes' controllers"
 )
 
+// oracleRelationRules are those whose deadlines rest on other objects.
+var oracleRelationRules = []string{oracleDeletedUnused, oracleDeletedDisplaced}
+
+func oracleUnderFaults(rule string) string { return "deleted: " + rule + ", under faults" }
+
 // oracleFinding is a wrong deletion or a missed one.
 type oracleFinding struct {
 	about *oracleVersion
@@ -37,10 +42,10 @@ type oracleFinding struct {
 }
 
 type oracleReport struct {
-	deleted, underFaults int
-	wrong                []oracleFinding
-	longestLag           time.Duration
-	cases                map[string]int
+	deleted, underFaults           int
+	wrong                          []oracleFinding
+	longestLag, longestRelationLag time.Duration
+	cases                          map[string]int
 }
 
 // lacking names what has not occurred, and without which the run proves too little.
@@ -49,6 +54,11 @@ func (r *oracleReport) lacking() []string {
 		"deleted: by a duration", "deleted: by an instant", "deleted: by a policy", oracleDeletedAfterGrace, oracleDeletedOwner,
 		oracleDeletedOrphaning, oracleDeletedWithVolume, oracleDeletedRetaining,
 		oracleHeldDeep, oracleHeldByCustom, oracleHeldClusterScoped, oracleHeldAfterAdoption, oracleCollected,
+		oracleDeletedAfterUse, oracleHeldNewest, oracleHeldUnfinished,
+		oracleHeldByUse + "a Pod", oracleHeldByUse + "a template", oracleHeldByUse + "a custom object",
+	}
+	for _, rule := range oracleRelationRules {
+		wanted = append(wanted, "deleted: by being "+rule, oracleUnderFaults(rule))
 	}
 	for _, name := range []string{oracleHeldItself, oracleHeldByNamespace, oracleHeldByDependent, oracleHeldByContents, oracleHeldByVolume, oracleHeldByPod} {
 		wanted = append(wanted, "held: by "+name)
@@ -66,35 +76,40 @@ func (r *oracleReport) lacking() []string {
 type oracleReplay struct {
 	*oracle
 	oracleReport
-	lag   *oracleLag
-	world *oracleWorld
-	last  map[types.UID]*oracleVersion // at the end of the history
+	lag     *oracleLag
+	world   *oracleWorld
+	last    map[types.UID]*oracleVersion // at the end of the history
+	byLapse map[types.UID]deletion
+	past    []*oracleVersion       // what has made the world
+	uses    map[string][]oracleUse // so far, by the name that is used
 }
 
 // judge checks each of lapse's deletions against the cluster as it was just before, and that nothing else went without a cause.
 func (o *oracle) judge(record modelRecord) *oracleReport {
-	r := &oracleReplay{oracle: o, oracleReport: oracleReport{cases: map[string]int{}}, lag: newOracleLag(record), world: newOracleWorld(), last: map[types.UID]*oracleVersion{}}
+	r := &oracleReplay{oracle: o, oracleReport: oracleReport{cases: map[string]int{}}, lag: newOracleLag(record), world: newOracleWorld(),
+		last: map[types.UID]*oracleVersion{}, byLapse: map[types.UID]deletion{}, uses: map[string][]oracleUse{}}
 	history := o.versions()
 	slices.SortStableFunc(history, func(a, b *oracleVersion) int { return cmp.Compare(a.revision, b.revision) })
 	for _, v := range history {
 		r.last[v.uid] = v
 	}
-	byLapse := map[types.UID]deletion{}
 	for _, d := range slices.Backward(record.deletions) {
-		byLapse[*d.options.Preconditions.UID] = d
+		r.byLapse[*d.options.Preconditions.UID] = d
 	}
 	for i, v := range history {
 		if before := v.previous; v.going && before != nil && !before.going {
-			switch d, found := byLapse[v.uid]; {
+			switch d, found := r.byLapse[v.uid]; {
 			case found:
 				r.judgeDeletion(before, d)
-			case o.removed[v.uid]:
+			case !o.removed[v.uid].IsZero():
 			case r.world.abandoned(before) || before.previous != nil && r.world.abandoned(before.previous):
 				r.cases[oracleCollected]++
 			default:
 				r.wrong = append(r.wrong, oracleFinding{v, fmt.Sprintf("%s went at %s by a way that the oracle does not know\n%s", v.oracleName, oracleTime(v.seen), r.story(v))})
 			}
 		}
+		r.noteUses(v)
+		r.past = history[:i+1]
 		if r.world.apply(v); i%oracleCensus == 0 {
 			r.countHolds(v.seen)
 		}
@@ -111,7 +126,14 @@ func (r *oracleReplay) judgeDeletion(v *oracleVersion, d deletion) {
 	if v.keepsItself() {
 		object("it was protected")
 	}
-	if deadline, due := r.deadlineMet(v, d.sent); due {
+	if rule, objection := r.judgeRelation(v, d.sent); objection != "" {
+		object("%s", objection)
+	} else if rule != "" {
+		r.cases["deleted: by being "+rule]++
+		r.cases["deleted: "+rule+" "+v.kind.String()]++
+		r.count(oracleUnderFaults(rule), spell.name != "")
+		r.count("deleted: "+rule+", under "+spell.name, spell.name != "")
+	} else if deadline, due := r.deadlineMet(v, d.sent); due {
 		r.cases["deleted: by "+deadline.rule]++
 		r.count(oracleDeletedAfterGrace, deadline.graced)
 	} else {
@@ -148,7 +170,7 @@ func (r *oracleReplay) judgeDeletion(v *oracleVersion, d deletion) {
 		r.underFaults++
 		r.cases["deleted: under "+spell.name]++
 	}
-	r.cases["deleted: "+v.kind.String()]++
+	r.count("deleted: "+v.kind.String(), v.class != modelStockClass && v.class != modelRunClass)
 	orphaning := propagation == metav1.DeletePropagationOrphan
 	r.count(oracleDeletedOwner, !orphaning && len(r.world.linked[oracleLink{oracleOwnedBy, string(v.uid)}]) > 0)
 	r.count(oracleDeletedOrphaning, orphaning && len(r.world.holds(v, metav1.DeletePropagationBackground)) > 0)
@@ -156,6 +178,16 @@ func (r *oracleReplay) judgeDeletion(v *oracleVersion, d deletion) {
 		r.count(oracleDeletedWithVolume, len(volume.links) > 0)
 		r.count(oracleDeletedRetaining, len(volume.links) == 0 && volume.keepsItself())
 	}
+}
+
+// judgeRelation names the rule of stock or of a run, which have no other. It is empty for any other object.
+func (r *oracleReplay) judgeRelation(v *oracleVersion, sent time.Time) (rule, objection string) {
+	if policy := r.world.unusedPolicyOf(v); policy != nil {
+		return oracleDeletedUnused, r.judgeUnused(v, policy, sent)
+	} else if policy := r.world.newestPolicyOf(v); policy != nil {
+		return oracleDeletedDisplaced, r.judgeDisplaced(v, policy, sent)
+	}
+	return "", ""
 }
 
 func (r *oracleReplay) count(name string, occurred bool) {
@@ -194,7 +226,7 @@ func (r *oracleReplay) fate(hold oracleHold) string {
 	if len(hold.path) == 0 || hold.name == oracleHeldByPod {
 		return ""
 	}
-	if last := r.last[hold.path[len(hold.path)-1].of.uid]; last.going && !r.removed[last.uid] {
+	if last := r.last[hold.path[len(hold.path)-1].of.uid]; last.going && r.removed[last.uid].IsZero() {
 		return ", which was lost at " + oracleTime(last.seen)
 	}
 	return ""
@@ -204,8 +236,8 @@ func (r *oracleReplay) fate(hold oracleHold) string {
 func (o *oracle) story(v *oracleVersion) string {
 	var lines []string
 	for ; v != nil && len(lines) < 5; v = v.previous {
-		lines = append(lines, fmt.Sprintf("  %s: made %s, ttl %q, renewed %q, doomed %t, protected %t, propagation %q, finalizers %v, links %v",
-			oracleTime(v.seen), oracleTime(v.created), v.ttl, v.renewed, v.doomed, v.protected, v.propagation, v.finalizers, v.links))
+		lines = append(lines, fmt.Sprintf("  %s: made %s, ttl %q, renewed %q, class %q, outcome %q, protected %t, propagation %q, finalizers %v, links %v",
+			oracleTime(v.seen), oracleTime(v.created), v.ttl, v.renewed, v.class, v.outcome, v.protected, v.propagation, v.finalizers, v.links))
 	}
 	slices.Reverse(lines)
 	return strings.Join(lines, "\n")
@@ -214,6 +246,8 @@ func (o *oracle) story(v *oracleVersion) string {
 // countHolds counts the objects that are due, and stay for just one reason which binds.
 func (r *oracleReplay) countHolds(at time.Time) {
 	for _, v := range r.world.objects {
+		r.countUses(v, at)
+		r.countRuns(v, at)
 		if !r.dueBy(r.world, v, at.Add(-time.Second)) {
 			continue
 		}
@@ -252,7 +286,7 @@ func (o *oracle) outstanding() (left []oracleFinding) {
 	for _, v := range o.now.objects {
 		owners := slices.DeleteFunc(slices.Clone(v.links), func(link oracleLink) bool { return link.how != oracleOwnedBy })
 		switch {
-		case o.dueBy(o.now, v, soon) && !v.keepsItself() && len(o.now.holds(v, v.wantedPropagation())) == 0:
+		case (o.dueBy(o.now, v, soon) || o.now.unused(v) || o.now.displaced(v)) && !v.keepsItself() && len(o.now.holds(v, v.wantedPropagation())) == 0:
 			left = append(left, oracleFinding{v, fmt.Sprintf("missed: %s is due, and nothing holds it\n%s", v.oracleName, o.story(v))})
 		case !v.going && len(owners) > 0 && !slices.ContainsFunc(owners, func(link oracleLink) bool { return o.now.objects[types.UID(link.to)] != nil }):
 			left = append(left, oracleFinding{v, fmt.Sprintf("the garbage collector has not taken %s, whose owners are gone\n%s", v.oracleName, o.story(v))})

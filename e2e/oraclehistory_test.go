@@ -33,12 +33,18 @@ type oracleVersion struct {
 	going, gone               bool // going is also set once it is gone
 	created                   time.Time
 	ttl, renewed, propagation string
-	protected, doomed         bool
+	protected                 bool
 	finalizers                []string
 	links                     []oracleLink
+	class                     string
 
-	after     time.Duration // of a policy
-	suspended bool
+	group    string    // of a run: with its resource and namespace, or empty
+	outcome  string    // how a run has ended, or the only outcome that a policy is for
+	finished time.Time // of a run
+
+	after                   time.Duration // of a policy
+	newest                  int
+	suspended, fromFinished bool
 }
 
 type oracleName struct {
@@ -46,14 +52,17 @@ type oracleName struct {
 	namespace, name string
 }
 
-// oracleLink leads from an object to one with which it goes, or from a Pod to the claim that it needs.
+// oracleLink leads from an object to one with which it goes, to one that it needs, or to its group.
 type oracleLink struct{ how, to string }
 
 const (
-	oracleOwnedBy = "owner"     // to a UID
-	oracleInside  = "namespace" // to a name
-	oracleBoundTo = "claim"     // to a UID, from a volume that is deleted with its claim
-	oracleMounts  = "mount"     // to namespace/name, from a Pod that has not finished
+	oracleOwnedBy  = "owner"     // to a UID
+	oracleInside   = "namespace" // to a name
+	oracleBoundTo  = "claim"     // to a UID, from a volume that is deleted with its claim
+	oracleMounts   = "mount"     // to namespace/name, from a Pod that has not finished
+	oracleUses     = "use"       // to an oracleName; stock that has an owner uses itself
+	oracleMayUse   = "word"      // to an oracleName in the holder's namespace, from namespace/name: lapse may take it for a use
+	oracleMemberOf = "group"     // to a run's group
 )
 
 func newOracleVersion(kind *modelKind, o object) *oracleVersion {
@@ -66,7 +75,7 @@ func newOracleVersion(kind *modelKind, o object) *oracleVersion {
 	v := &oracleVersion{
 		oracleName: oracleName{kind, o.GetNamespace(), o.GetName()}, uid: o.GetUID(), revision: oracleRevision(o), seen: time.Now(),
 		going: o.GetDeletionTimestamp() != nil, created: o.GetCreationTimestamp().Time, finalizers: o.GetFinalizers(),
-		ttl: labels[decide.TTLLabel], protected: labelled && protection != "false", doomed: labels["class"] == "doomed",
+		ttl: labels[decide.TTLLabel], protected: labelled && protection != "false", class: labels["class"],
 		renewed: annotations[decide.RenewedAtAnnotation], propagation: annotations[decide.PropagationAnnotation],
 	}
 	for _, owner := range o.GetOwnerReferences() {
@@ -90,6 +99,12 @@ func newOracleVersion(kind *modelKind, o object) *oracleVersion {
 	case modelPolicies:
 		v.after, _ = time.ParseDuration(text(o.Object, "spec", "expire", "after"))
 		v.suspended, _, _ = unstructured.NestedBool(o.Object, "spec", "suspend")
+		newest, _, _ := unstructured.NestedInt64(o.Object, "spec", "keep", "newest")
+		v.newest, v.outcome, v.fromFinished = int(newest), text(o.Object, "spec", "expire", "outcome"), text(o.Object, "spec", "expire", "from") == "Finished"
+	}
+	v.links = append(v.links, oracleUseLinks(v, o)...)
+	if v.class == modelRunClass {
+		v.readRun(o)
 	}
 	return v
 }
@@ -147,8 +162,8 @@ func (w *oracleWorld) apply(v *oracleVersion) {
 type oracle struct {
 	*scene
 	markers map[*modelKind]object
-	removed map[types.UID]bool   // by the model
-	changed map[uint64]time.Time // when the model sent the change that made a revision
+	removed map[types.UID]time.Time // when the model sent its DELETE
+	changed map[uint64]time.Time    // when the model sent the change that made a revision
 
 	mu      sync.Mutex
 	history []*oracleVersion
@@ -157,7 +172,7 @@ type oracle struct {
 }
 
 func newOracle(s *scene, client dynamic.Interface) *oracle {
-	o := &oracle{scene: s, markers: map[*modelKind]object{}, removed: map[types.UID]bool{}, changed: map[uint64]time.Time{},
+	o := &oracle{scene: s, markers: map[*modelKind]object{}, removed: map[types.UID]time.Time{}, changed: map[uint64]time.Time{},
 		now: newOracleWorld(), reached: map[*modelKind]uint64{}}
 	for _, kind := range modelKinds {
 		o.markers[kind] = s.apply(manifest(kind.GroupVersion().String(), kind.kind, "marker", kind.body))

@@ -14,6 +14,12 @@ const (
 	oracleSilence = 30 * time.Second
 	// oracleUnreadable is how long a link that cannot be read holds objects outside its namespace.
 	oracleUnreadable = 10 * time.Second
+	// oracleRelationLag is how long a use, or a change to another run, may take to bind if it came after the deadline:
+	// the 3 s for which lapse trusts a proof that its watches are current, and 1 s for the DELETE to reach the proxy.
+	// No silence adds to it, and what came before the deadline has no lag at all.
+	oracleRelationLag = 4 * time.Second
+	// oracleOutageStart is how much of a use that went unseen may count as disuse: its event was on the way as the outage began.
+	oracleOutageStart = maxDelay
 )
 
 // oracleGap is a time in which one of lapse's watches on a resource was not open, or was silent.
@@ -95,7 +101,24 @@ const (
 	oracleWithinSilence  = "a silence"
 	oracleFailingCustom  = "a failing custom resource"
 	oracleUnreadableLink = "an unreadable link"
+	oracleLateUse        = "a use that began after the deadline"
+	oracleLateRun        = "a newer run that had just ceased to count"
+	oracleUseInOutage    = "a use within an outage"
 )
+
+// withinOutage reports whether the use may have come and gone while lapse was not watching, with no restart of the
+// clock. An outage as long as the rule's duration restarts it, which bounds the use, and how far from a spell it can lie.
+// After a kill the outage counts from when the clocks were last stored.
+// A silence excuses nothing: a short one only delays events, and one that lapse notices has outlasted the duration.
+func (l *oracleLag) withinOutage(use oracleUse, duration time.Duration) bool {
+	return use.until.Sub(use.from) < duration+oracleOutageStart && slices.ContainsFunc(l.spells, func(s modelSpell) bool {
+		from := s.from.Add(-oracleOutageStart)
+		if s.kill {
+			from = from.Add(-duration)
+		}
+		return s.name != modelSilence && use.from.After(from) && use.until.Before(s.until.Add(duration))
+	})
+}
 
 // excuse names the allowance under which the hold did not bind a DELETE of the object. It is empty if the hold did bind.
 func (l *oracleLag) excuse(v *oracleVersion, hold oracleHold, sent time.Time) string {

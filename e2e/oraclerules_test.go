@@ -48,10 +48,10 @@ func (o *oracle) labelDeadline(v *oracleVersion) (oracleDeadline, bool) {
 
 // policyDeadline takes a version of the policy. binds says whether a fact of that age bound lapse at a time.
 func (o *oracle) policyDeadline(v, policy *oracleVersion, binds func(oracleFact, time.Time) bool) (oracleDeadline, bool) {
-	if policy == nil || policy.suspended || v.kind != modelConfigMaps || !v.doomed {
+	if policy == nil || policy.suspended || v.kind != modelConfigMaps || v.class != "doomed" {
 		return oracleDeadline{}, false
 	}
-	change := v.earliest(func(p *oracleVersion) bool { return p.doomed && p.start().Equal(v.start()) })
+	change := v.earliest(func(p *oracleVersion) bool { return p.class == v.class && p.start().Equal(v.start()) })
 	// If lapse may have learnt of this policy after the change, it was the policy's edit that made the object overdue.
 	if !binds(policy.since(func(p *oracleVersion) bool { return p.after == policy.after && !p.suspended }), o.changed[change.revision]) {
 		change = nil
