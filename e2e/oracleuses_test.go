@@ -143,7 +143,7 @@ func (w *oracleWorld) unusedPolicyOf(v *oracleVersion) *oracleVersion {
 
 // unused reports whether the object is stock that lapse has no cause to take for used.
 func (w *oracleWorld) unused(v *oracleVersion) bool {
-	name := v.oracleName.String()
+	name := v.String()
 	return w.unusedPolicyOf(v) != nil && !v.going && len(w.linked[oracleLink{oracleUses, name}])+len(w.linked[oracleLink{oracleMayUse, name}]) == 0
 }
 
@@ -154,7 +154,7 @@ func (r *oracleReplay) judgeUnused(v, policy *oracleVersion, sent time.Time) str
 	} else if sent.Before(v.start().Add(policy.after)) {
 		return fmt.Sprintf("it was made or renewed less than %s before", policy.after)
 	}
-	uses := slices.DeleteFunc(slices.Clone(r.uses[v.oracleName.String()]), func(use oracleUse) bool { return use.ended && use.until.Before(v.created) })
+	uses := slices.DeleteFunc(slices.Clone(r.uses[v.String()]), func(use oracleUse) bool { return use.ended && use.until.Before(v.created) })
 	slices.SortFunc(uses, func(a, b oracleUse) int { return a.from.Compare(b.from) })
 	r.count(oracleDeletedAfterUse, len(uses) > 0)
 
@@ -201,7 +201,7 @@ func oracleDisuse(v *oracleVersion, uses []oracleUse, duration time.Duration, se
 
 // countUses counts stock that has stayed past its time for just one use.
 func (r *oracleReplay) countUses(v *oracleVersion, at time.Time) {
-	policy, link := r.world.unusedPolicyOf(v), oracleLink{oracleUses, v.oracleName.String()}
+	policy, link := r.world.unusedPolicyOf(v), oracleLink{oracleUses, v.String()}
 	if policy == nil || v.going || v.keepsItself() || len(r.world.linked[link]) != 1 || r.world.namespaceProtection(v) != nil {
 		return
 	}
