@@ -128,7 +128,8 @@ func (s *Server) watchLocked(ctx context.Context, v view, query url.Values) io.R
 				s.mu.Unlock()
 				<-ctx.Done()
 				return
-			} else if s.muted == v.Resource.String() {
+			}
+			if s.muted == v.Resource.String() {
 				pending = nil
 			} else {
 				pending, version = append(pending, v.events(s.history, version)...), len(s.history)
