@@ -55,7 +55,7 @@ lint: ## Needs golangci-lint 2.12 or later
 bench: ## The hot path, in memory
 	go test -run='^$$' -bench=. -benchmem ./heap ./decide/... ./scheduler ./informers/internal/groups
 
-bench-cluster: build ## Lateness, start-up and memory against the real server; about 45 minutes
+bench-cluster: build ## Lateness, start-up and memory against the real server; about an hour
 	bin/lapse-bench run
 
 generate: ## Write the CRDs and deep copies from the API types
