@@ -67,7 +67,7 @@ type Policies interface {
 	Settle(rule *decide.Rule, object types.UID, sent bool)
 	Deleted(*decide.Rule)
 	Failed(*decide.Rule)
-	Recount(namespace string)
+	RecountKey(decide.Key)
 }
 
 // Config is what a Deleter needs.

@@ -54,7 +54,7 @@ func (d *Deleter) reconcile(t task) (wait decide.Wait, detour limits.SideQueue) 
 		wait = d.pursue(t, verdict)
 	}
 	if verdict.Record != nil && verdict.Record.FromPolicies() {
-		d.config.Policies.Recount(t.key.Namespace())
+		d.config.Policies.RecountKey(t.key)
 	}
 	// The object may have been dropped, and forgotten, before this worker wrote to the ledger.
 	if len(d.config.Reader.Records(t.key)) == 0 {

@@ -182,6 +182,6 @@ func (r *rig) ReturnTurn(*decide.Rule)                             { r.call("ret
 func (r *rig) Settle(_ *decide.Rule, _ types.UID, sent bool)       { r.call(fmt.Sprint("settle ", sent)) }
 func (*rig) Deleted(*decide.Rule)                                  {}
 func (*rig) Failed(*decide.Rule)                                   {}
-func (*rig) Recount(string)                                        {}
+func (*rig) RecountKey(decide.Key)                                 {}
 
 func (*rig) CatchUp(context.Context, decide.Verdict) error { return nil }

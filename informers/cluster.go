@@ -55,9 +55,10 @@ type Config struct {
 
 	// Wake announces a dependency. No lock is held.
 	Wake func(decide.Dependency)
-	// Recount reports a change to what the policies match, or to a RuleState, in a namespace.
-	Recount func(namespace string)
-	Warn    func(decide.Subject, decide.Warning)
+	// Recount reports a change to a RuleState in a namespace, and RecountKey one to what the policies make of an object.
+	Recount    func(namespace string)
+	RecountKey func(decide.Key)
+	Warn       func(decide.Subject, decide.Warning)
 	// Republish reports that lapse's own ConfigMaps lack something or that Granted has changed, and Remember that State has.
 	Republish, Remember func()
 	// Clocked reports that Clocks has.

@@ -47,7 +47,7 @@ func withRig(t *testing.T, test func(*rig)) {
 func (r *rig) start(adjust ...func(*Config)) {
 	config := Config{
 		REST: r.api.REST(), Guards: &decide.Guards{RelabelGrace: time.Minute}, KyvernoConfig: kyvernoConfig, Home: "default", DiscoveryInterval: time.Minute, MaxClockSkew: time.Minute,
-		Recount: func(string) {}, Warn: func(decide.Subject, decide.Warning) {}, Republish: func() {}, Remember: func() {}, Clocked: func() {},
+		Recount: func(string) {}, RecountKey: func(decide.Key) {}, Warn: func(decide.Subject, decide.Warning) {}, Republish: func() {}, Remember: func() {}, Clocked: func() {},
 		Clock: clock.RealClock{}, Metrics: metrics.New(prometheus.NewRegistry()), Log: r.log.Log(),
 		Wake: func(dependency decide.Dependency) {
 			r.mu.Lock()

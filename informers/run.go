@@ -160,6 +160,7 @@ func (r *run) placeRulesLocked(ctx context.Context) (reads bool) {
 	return r.matches.Place(ctx, rules, func(key decide.Key) {
 		r.relative.Refresh(key)
 		r.listener.Changed(key)
+		r.config.RecountKey(key)
 	})
 }
 
@@ -167,7 +168,7 @@ func (r *run) placeRulesLocked(ctx context.Context) (reads bool) {
 func (r *run) keepRelating(ctx context.Context) {
 	r.relative.Run(ctx, func(key decide.Key) {
 		r.listener.Changed(key)
-		r.config.Recount(key.Namespace())
+		r.config.RecountKey(key)
 	})
 }
 

@@ -47,13 +47,14 @@ type Counting struct {
 type publisher struct {
 	*Store
 	Counting
-	rules   map[string]*decide.Rule // of the policies that have metrics, by name
-	reasons map[string]string       // of each one's series of readiness
+	rules   map[string]*decide.Rule   // of the policies that have metrics, by name
+	reasons map[string]string         // of each one's series of readiness
+	batches map[*decide.Rule]*batches // of the rules with many objects
 }
 
 // Publish brings the policies' status and metrics up to date whenever something may have changed them, until ctx ends.
 func (s *Store) Publish(ctx context.Context, counting Counting) {
-	p, bucket := &publisher{Store: s, Counting: counting, reasons: map[string]string{}}, rate.NewLimiter(statusRate, statusRate)
+	p, bucket := &publisher{Store: s, Counting: counting, reasons: map[string]string{}, batches: map[*decide.Rule]*batches{}}, rate.NewLimiter(statusRate, statusRate)
 	defer p.withdrawMetrics()
 	s.RecountFor(decide.OnWatches) // all of them
 	for pause := time.Duration(0); wake.Sleep(ctx, s.config.Clock, pause) && s.changes.some.Await(ctx); {
@@ -64,7 +65,7 @@ func (s *Store) Publish(ctx context.Context, counting Counting) {
 // pass returns the wait before the next.
 func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.Duration) {
 	clock := p.config.Clock
-	concerns, began, all := p.changes.take(), clock.Now(), *p.states.Load()
+	changed, began, all := p.changes.take(), clock.Now(), *p.states.Load()
 	p.retireSeries(all)
 	// The rules' states are read first, so that a yes covers the counts too.
 	var concerned []*policyState
@@ -72,7 +73,7 @@ func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.
 	for _, a := range all {
 		var rule *decide.Rule
 		var unsettled bool
-		if a.with(func() { rule, unsettled = a.policy.Rule, a.unsettled }); !unsettled && !concerns(a.namespace) {
+		if a.with(func() { rule, unsettled = a.policy.Rule, a.unsettled }); !unsettled && !changed.concerns(a.namespace) {
 			continue
 		}
 		if concerned = append(concerned, a); rule != nil {
@@ -80,7 +81,11 @@ func (p *publisher) pass(ctx context.Context, bucket *rate.Limiter) (pause time.
 		}
 	}
 	// The counts of half a read are not used, and to pause for them would delay the first that are.
-	tallies := p.tallyOf(slices.DeleteFunc(slices.Collect(maps.Keys(ruleStates)), func(rule *decide.Rule) bool { return underWay(ruleStates[rule]) }), began)
+	maps.DeleteFunc(p.batches, func(rule *decide.Rule, _ *batches) bool {
+		state, isConcerned := ruleStates[rule]
+		return p.rules[rule.Name] != rule || isConcerned && (!state.Complete || changed.concernsAll(rule.Namespace))
+	})
+	tallies := p.tallyOf(slices.DeleteFunc(slices.Collect(maps.Keys(ruleStates)), func(rule *decide.Rule) bool { return underWay(ruleStates[rule]) }), changed, began)
 	pause = max(statusGap/10, tallyShare*clock.Since(began))
 	for _, a := range concerned {
 		if !p.InTerm(a.term) || !p.review(a, began, ruleStates, tallies) {

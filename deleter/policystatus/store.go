@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/utils/clock"
 
@@ -98,7 +97,7 @@ func (a *policyState) with(use func()) {
 
 // New returns a Store with no policy.
 func New(config Config) *Store {
-	s := &Store{config: config, ticks: &decide.Resource{}, changes: changes{some: wake.NewSignal(), namespaces: sets.New[string]()}}
+	s := &Store{config: config, ticks: &decide.Resource{}, changes: changes{some: wake.NewSignal(), pending: newChangeSet()}}
 	s.states.Store(&map[types.UID]*policyState{})
 	if s.terms.over, s.terms.end = context.WithCancel(context.Background()); config.Elected {
 		s.terms.current.Store(standby)
@@ -118,7 +117,7 @@ func (s *Store) stateOf(rule *decide.Rule) *policyState {
 func (s *Store) update(rule *decide.Rule, change func(*policyState)) {
 	if found := s.stateOf(rule); found != nil {
 		found.with(func() { change(found) })
-		s.Recount(found.namespace)
+		s.changes.add(func(c *changeSet) { c.touched.Insert(found.namespace) })
 	}
 }
 

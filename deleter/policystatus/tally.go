@@ -24,31 +24,16 @@ type tally struct {
 	failing decide.Verdict
 }
 
-// tallyOf counts for the rules in one pass over their matched objects in memory.
-func (p *publisher) tallyOf(rules []*decide.Rule, now time.Time) map[*decide.Rule]*tally {
-	tallies := map[*decide.Rule]*tally{}
-	count := func(verdict decide.Verdict) {
-		if tallies[verdict.Rule] == nil {
-			tallies[verdict.Rule] = &tally{eligibleByResource: map[*decide.Resource]int64{}, reasons: map[string]int64{}}
-		}
-		counted := tallies[verdict.Rule]
-		counted.add(verdict)
-		if !counted.unfinished && !verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Transient || verdict.Reason.Halts()) {
-			counted.unfinished = !p.Sent(verdict.Record)
-		}
-	}
-	for record := range p.Cluster.Matches(rules...) {
-		p.JudgeEach(record, now, count)
-	}
-	return tallies
+func newTally() *tally {
+	return &tally{eligibleByResource: map[*decide.Resource]int64{}, reasons: map[string]int64{}}
 }
 
 func (t *tally) add(verdict decide.Verdict) {
 	key := verdict.Record.Key()
 	t.matched++
 	t.reasons[string(verdict.Reason)]++
-	if verdict.Reason == decide.EvaluationError && (t.failing.Record == nil || key.Path < t.failing.Record.Key().Path) {
-		t.failing = verdict
+	if verdict.Reason == decide.EvaluationError {
+		t.noteFailing(verdict)
 	}
 	if verdict.Deadline.IsZero() {
 		return
@@ -61,6 +46,26 @@ func (t *tally) add(verdict decide.Verdict) {
 	case verdict.Reason != decide.NotYetDue && verdict.Reason != decide.Expired:
 	case t.nextDeadline.IsZero() || verdict.Deadline.Before(t.nextDeadline):
 		t.nextDeadline = verdict.Deadline
+	}
+}
+
+func (t *tally) noteFailing(verdict decide.Verdict) {
+	if t.failing.Record == nil || verdict.Record.Key().Path < t.failing.Record.Key().Path {
+		t.failing = verdict
+	}
+}
+
+func (t *tally) merge(other *tally) {
+	t.matched, t.eligible, t.protected = t.matched+other.matched, t.eligible+other.eligible, t.protected+other.protected
+	t.nextDeadline, t.unfinished = decide.Earliest(t.nextDeadline, other.nextDeadline), t.unfinished || other.unfinished
+	for resource, count := range other.eligibleByResource {
+		t.eligibleByResource[resource] += count
+	}
+	for reason, count := range other.reasons {
+		t.reasons[reason] += count
+	}
+	if other.failing.Record != nil {
+		t.noteFailing(other.failing)
 	}
 }
 

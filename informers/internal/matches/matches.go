@@ -30,7 +30,7 @@ type Config struct {
 	// Synced is closed once scans may begin.
 	Synced <-chan struct{}
 	Wake   func(decide.Dependency)
-	// Recount reports a change to the records, or to Progress, in a namespace.
+	// Recount reports a change to Progress in a namespace.
 	Recount  func(namespace string)
 	Observer watch.Observer
 	Clock    clock.WithDelayedExecution
@@ -76,10 +76,7 @@ func New(config Config) *Set {
 // whether some area must be read anew.
 func (s *Set) Place(ctx context.Context, rules []*decide.Rule, changed func(decide.Key)) (reads bool) {
 	previous := s.placed.Load()
-	next := s.arrange(previous, rules, func(key decide.Key) {
-		changed(key)
-		s.config.Recount(key.Namespace())
-	})
+	next := s.arrange(previous, rules, changed)
 	s.placed.Store(next)
 	before, after := previous.all(), next.all()
 	for each := range after {

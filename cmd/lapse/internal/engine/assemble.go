@@ -89,7 +89,7 @@ func (e *Engine) assembleStages(writing *rest.Config, republish, remember, clock
 			e.scheduler.Wake(dependency)
 			e.status.RecountFor(dependency) // the counts include what guards keep
 		},
-		Recount: e.status.Recount, Warn: e.reporter.Warn, Republish: republish.Send, Remember: remember.Send, Clocked: clocked.Send,
+		Recount: e.status.Recount, RecountKey: e.status.RecountKey, Warn: e.reporter.Warn, Republish: republish.Send, Remember: remember.Send, Clocked: clocked.Send,
 		Clock: e.clock, Metrics: e.metrics, Log: config.Log,
 	})
 	if err != nil {
