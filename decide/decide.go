@@ -87,7 +87,7 @@ func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
 	if !record.FromPolicies() {
 		if claim := applyLabel(record); claim.Reason != NotMatched {
 			claim.Rule, claim.Record = d.Label, record
-			yield(claim)
+			yield(awaitHelm(claim))
 		}
 		return
 	}
@@ -97,7 +97,7 @@ func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
 			if claim.Record = record; each.rule.Relates() {
 				claim = d.relate(claim)
 			}
-			yield(claim)
+			yield(awaitHelm(claim))
 		}
 	}
 }
@@ -111,6 +111,12 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 	if rule.Filters != NoFilters {
 		if veto := d.Lookup.Filtered(rule, claim.Record.Key()); veto.Reason != "" {
 			return claim.vetoed(veto)
+		}
+	}
+	if claim.Record.resource().IsReleases() {
+		claim.Release = d.Lookup.Release(claim.Record)
+		if found := d.releaseVetoes(claim.Release, rule); len(found) > 0 {
+			return claim.vetoed(found[0])
 		}
 	}
 	if rule.Policy == nil {

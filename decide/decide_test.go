@@ -62,6 +62,8 @@ func (s *subject) Facts(*Record, metav1.DeletionPropagation) Facts { return s.fa
 
 func (s *subject) Inherited(*Record) Veto { return s.inherited }
 
+func (s *subject) Release(*Record) *Release { return nil }
+
 func (s *subject) Namespace(string) *Namespace { return s.facts.Namespace }
 
 func (s *subject) InForce(*Rule) bool { return true }

@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -12,6 +10,8 @@ type Lookup interface {
 	Facts(*Record, metav1.DeletionPropagation) Facts
 	// Inherited is the zero Veto unless the record's TTL is, or may be, a copy of that of its workload.
 	Inherited(*Record) Veto
+	// Release returns the last reading of that version of a release, or nil.
+	Release(*Record) *Release
 	// Namespace returns the last known state of a Namespace, or nil.
 	Namespace(name string) *Namespace
 	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
@@ -60,7 +60,7 @@ type Facts struct {
 	Related []Veto
 }
 
-// vetoes applies the guards that concern other objects. Lasting reasons come first, so that the reason does not flap.
+// vetoes applies the guards that concern other objects.
 func (f Facts) vetoes(record *Record) (found vetoes) {
 	if f.Namespace.CoversContents() {
 		found = append(found, Veto{Reason: Protected, Detail: "its Namespace " + f.Namespace.traits.Value().protection.describe(), On: OnNamespace(record.Key().Namespace())})
@@ -80,7 +80,7 @@ func (f Facts) vetoes(record *Record) (found vetoes) {
 	} else if record.resource().Namespaced && f.Namespace == nil && !f.NamespaceOutOfSight {
 		found = append(found, Veto{Reason: Unknown, Detail: "its Namespace has not been seen", On: OnNamespace(record.Key().Namespace())})
 	}
-	slices.SortStableFunc(found, func(a, b Veto) int { return a.transience() - b.transience() })
+	found.sort()
 	return found
 }
 

@@ -22,5 +22,9 @@ func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 // Vetoes returns that of every guard that would keep the object, were it due under the rule, which may be nil.
 // A verdict names only the first.
 func (d *Decider) Vetoes(record *Record, rule *Rule) []Veto {
-	return append(d.Guards.ownVetoes(record), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
+	found := append(d.Guards.ownVetoes(record), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
+	if record.resource().IsReleases() {
+		found = append(found, d.releaseVetoes(d.Lookup.Release(record), rule)...)
+	}
+	return found
 }

@@ -35,6 +35,11 @@ func (v *vetoes) add(reason Reason, detail string) {
 	*v = append(*v, Veto{Reason: reason, Detail: detail})
 }
 
+// sort puts lasting reasons first, so that the reason does not flap.
+func (v *vetoes) sort() {
+	slices.SortStableFunc(*v, func(a, b Veto) int { return a.transience() - b.transience() })
+}
+
 // ownVetoes applies the guards that read nothing but the record.
 func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	traits, key := record.traits.Value(), record.Key()
@@ -57,8 +62,10 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	if traits.foreignOwner != "" {
 		found.add(ForeignOwner, fmt.Sprintf("it has an owner of kind %q, which --protect-owners includes", traits.foreignOwner))
 	}
-	if traits.helmRecord {
-		found.add(ForeignOwner, "it is Helm's record of a release, whose objects would stay for ever without it")
+	if traits.revision {
+		found.add(ForeignOwner, "it is Helm's record of a release, and goes only with that")
+	} else if traits.helmRecord {
+		found.add(ForeignOwner, "it is Helm's record of a release, whose objects would stay for ever without it; lapse expires only the releases that Helm stores in Secrets")
 	}
 	if traits.unreadable != "" {
 		found.add(Unknown, traits.unreadable)

@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // The keys that lapse reads on an object.
@@ -69,13 +71,18 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 		shared.unreadable = strings.Trim(propagationProblem+"; "+renewalProblem, "; ")
 	}
 
+	if resource.IsReleases() {
+		shared.phase, rare.lockedAt = helm.PhaseOf(object), helm.LockedAt(object)
+	} else if shared.helmRecord && resource.IsSecrets() {
+		_, shared.revision = helm.RevisionOf(object)
+	}
 	if object.DeletionTimestamp != nil {
 		rare.deletion, rare.finalizers = object.DeletionTimestamp.Time, object.Finalizers
 	}
 	if shared.protection != unprotected || resource.IsNamespaces() {
 		rare.owners, rare.bindings = object.OwnerReferences, Bindings(resource, object, nil)
 	}
-	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || len(rare.owners)+len(rare.bindings) > 0 {
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || !rare.lockedAt.IsZero() || len(rare.owners)+len(rare.bindings) > 0 {
 		record.extras = new(rare)
 	}
 	record.traits = unique.Make(shared)

@@ -7,6 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // Key names an object. A re-created object has the same Key and another UID.
@@ -54,6 +56,8 @@ type traits struct {
 	propagation  metav1.DeletionPropagation // empty unless the object names one
 	finalizer    metav1.DeletionPropagation // likewise, by a finalizer
 	helmRecord   bool
+	revision     bool       // it is a helmRecord of a release that lapse can expire
+	phase        helm.Phase // of a release
 	// mayBeCopy is set for a Pod or a claim whose creator wrote its TTL. controller is then its own, if it has one.
 	mayBeCopy  bool
 	controller struct{ apiVersion, kind, name, uid string }
@@ -66,6 +70,7 @@ type extras struct {
 	changed    time.Time // of a change that made a duration overdue
 	graceEnd   time.Time // the label's deadline, counted from that
 	lookedUp   time.Time // when the oldest lookup began on which a deadline rests
+	lockedAt   time.Time // of a release
 	deletion   time.Time
 	finalizers []string
 	owners     []metav1.OwnerReference
@@ -141,7 +146,7 @@ func (r *Record) MayBeCopy() (controller *metav1.OwnerReference, may bool) {
 
 // NeedsInspection reports whether a verdict on the object rests on reads that are made for it alone.
 func (r *Record) NeedsInspection() bool {
-	return !r.resource().Namespaced || r.resource().IsClaims() || r.traits.Value().controller.name != ""
+	return !r.resource().Namespaced || r.resource().IsClaims() || r.resource().IsReleases() || r.traits.Value().controller.name != ""
 }
 
 // IsHelmRecord reports whether the object is where Helm keeps a revision of a release.

@@ -57,8 +57,11 @@ func (r *Record) Finding(rule *Rule) Finding {
 	return Finding{value.reason, value.group, value.lacksStatus}
 }
 
-// KeepsItself reports whether the object's own metadata keeps it from every rule.
-func (g *Guards) KeepsItself(record *Record) bool { return len(g.ownVetoes(record)) > 0 }
+// TakesPlace reports whether the object can count in a group. One that its own metadata keeps from every rule does not,
+// and nor does a release that is no longer installed.
+func (g *Guards) TakesPlace(record *Record) bool {
+	return len(g.ownVetoes(record)) == 0 && !record.Uninstalled()
+}
 
 // relate moves the deadline of a claim whose rule Relates, or takes it away.
 func (d *Decider) relate(claim Verdict) Verdict {
@@ -72,8 +75,7 @@ func (d *Decider) relate(claim Verdict) Verdict {
 	if rule.From != FromObject {
 		start, veto = d.Relations.Start(claim.Record, rule)
 	}
-	// What a guard keeps anyway takes no place in its group.
-	if veto.Reason == "" && rule.KeepNewest > 0 && !d.Guards.KeepsItself(claim.Record) {
+	if veto.Reason == "" && rule.KeepNewest > 0 && d.Guards.TakesPlace(claim.Record) {
 		displaced, veto = d.Relations.Displaced(claim.Record, rule)
 	}
 	if veto.Reason != "" {

@@ -23,6 +23,8 @@ type Resource struct {
 	Namespaced bool
 	Custom     bool // not one of Kubernetes' own groups
 	HasStatus  bool // as a subresource
+
+	storedIn *Resource // nil but for Helm's releases
 }
 
 // String spells the resource as RBAC and kubectl do: "pods", "jobs.batch".
@@ -84,9 +86,9 @@ func ParseResourceName(text string) (ResourceName, error) {
 
 func (n ResourceName) String() string { return strings.TrimSuffix(n.name+"."+n.qualifier, ".") }
 
-// Names reports whether n is a spelling of the resource.
+// Names reports whether n is a spelling of the resource. Helm's releases need their group, as some CRDs have that name.
 func (n ResourceName) Names(r *Resource) bool {
-	return n.AllowsGroup(r.Group) && (n.name == r.Resource || strings.EqualFold(n.name, r.Kind) || slices.Contains(r.Aliases, n.name))
+	return n.AllowsGroup(r.Group) && (n.qualifier != "" || !r.IsReleases()) && (n.name == r.Resource || strings.EqualFold(n.name, r.Kind) || slices.Contains(r.Aliases, n.name))
 }
 
 // NamesKind reports whether n is the kind or its plural, which is all that an owner reference lets one tell.
@@ -119,12 +121,20 @@ func Named(served []*Resource, test func(*Resource) bool) []*Resource {
 func OnlyResource(name string, named []*Resource) (*Resource, error) {
 	switch len(named) {
 	case 0:
+		if MayMeanReleases(name) {
+			return nil, fmt.Errorf("%w %q: for Helm's, write releases.helm.sh", ErrNotServed, name)
+		}
 		return nil, fmt.Errorf(`%w %q that can be listed, watched and deleted: take the NAME or KIND from "kubectl api-resources"`, ErrNotServed, name)
 	case 1:
 		return named[0], nil
 	default:
 		return nil, fmt.Errorf("%q is ambiguous: write %s or %s", name, named[0], named[1])
 	}
+}
+
+// MayMeanReleases reports whether a name that has no group is that of Helm's releases.
+func MayMeanReleases(name string) bool {
+	return strings.EqualFold(strings.TrimSpace(name), "release") || strings.EqualFold(strings.TrimSpace(name), "releases")
 }
 
 // ResourceNames is a list of resources from a flag.

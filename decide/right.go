@@ -22,6 +22,8 @@ const (
 	List
 	Watch
 	Delete
+	// Create is only for the lock on a release. lapse simply tries that, so it is never reviewed.
+	Create
 	VerbsToRead   = List | Watch
 	VerbsToExpire = VerbsToRead | Delete
 	AllVerbs      = VerbsToExpire | Get
@@ -34,7 +36,7 @@ func (v Verbs) String() string { return strings.Join(v.Names(), " and ") }
 
 // Names spells the verbs as RBAC does.
 func (v Verbs) Names() (names []string) {
-	for i, name := range []string{"get", "list", "watch", "delete"} {
+	for i, name := range []string{"get", "list", "watch", "delete", "create"} {
 		if v.Has(1 << i) {
 			names = append(names, name)
 		}

@@ -62,6 +62,7 @@ type Rule struct {
 
 	Propagation        metav1.DeletionPropagation // empty for Background
 	GracePeriodSeconds *int64
+	SkipsHooks         bool // a release goes although it has delete hooks
 	DryRun             bool
 	Limits             Limits
 }
@@ -69,9 +70,10 @@ type Rule struct {
 // maxNames bounds the names for which rights are reviewed one by one.
 const maxNames = 64
 
-// NameOnly records that the rule matches no other objects of the resource. It passes over none, many, and globs.
+// NameOnly records that the rule matches no other objects of the resource. It passes over none, many, globs, and
+// releases, whose records have other names.
 func (r *Rule) NameOnly(resource *Resource, names []string) {
-	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) == 0 || len(names) > maxNames ||
+	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) == 0 || len(names) > maxNames || resource.IsReleases() ||
 		slices.ContainsFunc(names, func(name string) bool { return name == "" || strings.ContainsAny(name, "*?/%") }) {
 		return
 	}

@@ -34,8 +34,13 @@ func (s Shard) Has(key Key) bool {
 
 // HasResource reports whether objects of the resource can be in scope.
 func (s Scope) HasResource(resource *Resource) bool {
-	return (len(s.Resources) == 0 || s.Resources.Include(resource)) && !s.ExcludeResources.Include(resource) &&
+	return (len(s.Resources) == 0 || s.Resources.Include(resource)) && !s.ExcludeResources.Include(resource) && !s.ExcludeResources.Include(resource.Stored()) &&
 		(len(s.Namespaces) == 0 || resource.Namespaced || resource.IsNamespaces())
+}
+
+// HasMember reports whether a release that is in scope may take the object along.
+func (s Scope) HasMember(key Key) bool {
+	return !s.ExcludeResources.Include(key.Resource) && s.HasNamespaceOf(key)
 }
 
 // HasNamespaceOf is HasNamespace for an object's namespace or, for a Namespace, its name.
@@ -79,6 +84,12 @@ func (s Scope) AreasOf(rule *Rule) (areas []Area) {
 // match stands for the right on all.
 func (s Scope) MissingRights(rule *Rule, needed Verbs, granted func(Target) Verbs) (missing Rights) {
 	for _, where := range s.AreasOf(rule) {
+		if where.Resource.IsReleases() {
+			if lacking := VerbsToExpire &^ granted(Target{Area: where.Stored()}); lacking != 0 {
+				missing = append(missing, Right{Verbs: lacking.Names(), Resource: where.Resource.Stored(), Namespace: where.Namespace})
+			}
+			continue
+		}
 		lacking := needed &^ granted(Target{Area: where})
 		byName := lacking & rule.VerbsByName(where.Resource)
 		if general := lacking &^ byName; general != 0 {

@@ -43,6 +43,7 @@ const (
 	ConditionFalse  Reason = "ConditionFalse"
 	Suspended       Reason = "Suspended"
 	LimitReached    Reason = "LimitReached"
+	DeleteHooks     Reason = "DeleteHooks"
 )
 
 // Verdict says what becomes of one object, and why. The zero Verdict keeps it.
@@ -52,6 +53,10 @@ type Verdict struct {
 	Rule   *Rule  // nil when none concerns the object
 	// Record is the version of the object that the verdict rests on. It is nil if the object is not tracked.
 	Record *Record
+	// Release is what the verdict on a due release rests on, once that has been read.
+	Release *Release
+	// PartOf is nil unless the object goes with that release.
+	PartOf *Record
 	// Deadline is the time that the rule names. It stands even when the object is kept, so that a refusal can be
 	// recorded at that time.
 	Deadline time.Time

@@ -45,6 +45,9 @@ func OnOwners(namespace string) Dependency { return local(namespace, "the owners
 // OnWorkloads is those of a namespace, which use claims and hand down TTLs.
 func OnWorkloads(namespace string) Dependency { return local(namespace, "the workloads") }
 
+// OnProtections is the end of a protection in a namespace or, if that is empty, on a cluster-scoped object.
+func OnProtections(namespace string) Dependency { return local(namespace, "the protections") }
+
 // OnCensus is the reading of who owns what in a namespace or, if that is empty, in the whole cluster.
 func OnCensus(namespace string) Dependency { return local(namespace, "the census") }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // These reasons appear in warnings only.
@@ -57,6 +59,7 @@ func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
 		for key := range values {
 			for meant, belongs := range places {
 				switch {
+				case key == helm.RenewedKey && meta.Labels["owner"] == "helm": // on a record, it is a label
 				case !strings.EqualFold(plain(key), plain(meant)):
 				case key != meant:
 					mistakes = append(mistakes, fmt.Sprintf("%q has no effect: write %s, as %s", key, meant, belongs))

@@ -40,6 +40,11 @@ func isGone(err error) bool {
 	return apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err)
 }
 
+// isRefusal reports whether authorization or admission has said no.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}
+
 // alreadyGone is success, but not lapse's deletion. The watch will drop the object; should it not, the retry covers that.
 func (d *Deleter) alreadyGone(verdict decide.Verdict) decide.Wait {
 	d.auditOnce(report.Gone, verdict)
@@ -63,7 +68,7 @@ func (d *Deleter) failed(verdict decide.Verdict, err error) decide.Wait {
 		d.throttle.Pause(max(retryAfter, firstBackoff))
 	case apierrors.IsConflict(err):
 		verdict.Reason = "Conflict"
-	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err):
+	case isRefusal(err):
 		verdict.Reason = decide.Forbidden
 		verdict.Detail += "; check lapse's rights and the cluster's admission rules"
 	default:

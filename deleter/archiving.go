@@ -26,19 +26,22 @@ type Archiving struct {
 }
 
 func (a Archiving) keeps(resource *decide.Resource) bool {
-	return a.Secrets || !resource.IsSecrets()
+	return a.Secrets || !resource.Stored().IsSecrets()
 }
 
 // archive stores the very version that the DELETE will pin.
 func (d *Deleter) archive(ctx context.Context, verdict decide.Verdict) error {
-	err := d.store(ctx, verdict)
+	return asUnarchived(d.store(ctx, verdict))
+}
+
+func asUnarchived(err error) error {
 	if err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err) || errors.Is(err, decide.ErrCensusPending) {
 		return err
 	}
 	return fmt.Errorf("%w: %v", errUnarchived, err) //nolint:errorlint // the store's failures are not the API server's
 }
 
-func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error) {
+func (d *Deleter) deletionOf(verdict decide.Verdict) archive.Deletion {
 	record, key := verdict.Record, verdict.Record.Key()
 	deletion := archive.Deletion{
 		Time: d.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(), UID: record.UID(),
@@ -49,6 +52,11 @@ func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error)
 	} else {
 		deletion.TTL = record.TTL()
 	}
+	return deletion
+}
+
+func (d *Deleter) store(ctx context.Context, verdict decide.Verdict) (err error) {
+	record, key, deletion := verdict.Record, verdict.Record.Key(), d.deletionOf(verdict)
 	var along decide.Dependents
 	if verdict.Propagation != metav1.DeletePropagationOrphan {
 		if along, err = d.config.Reader.Dependents(ctx, record, verdict.Deadline); err != nil {

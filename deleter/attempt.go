@@ -14,6 +14,9 @@ const maxConflicts = 8
 
 // attempt takes a token, confirms the verdict and deletes the object. It reports whether it sent a DELETE.
 func (d *Deleter) attempt(t task, first decide.Verdict) (wait decide.Wait, sent bool) {
+	if t.key.Resource.IsReleases() {
+		return d.uninstall(t, first)
+	}
 	if !d.throttle.Wait(t.ctx, t.late) {
 		return d.atOnce(), false
 	}
@@ -70,11 +73,15 @@ func (d *Deleter) delete(t task, verdict decide.Verdict, which version) (wait de
 }
 
 func (d *Deleter) send(ctx context.Context, verdict decide.Verdict) error {
-	d.ledger.update(verdict.Record, func(history *history) {
+	d.noteSent(verdict.Record)
+	return d.client.delete(ctx, verdict, inEarnest)
+}
+
+func (d *Deleter) noteSent(record *decide.Record) {
+	d.ledger.update(record, func(history *history) {
 		if history.sent {
-			d.config.Metrics.Retries.WithLabelValues(verdict.Record.Key().Resource.String()).Inc()
+			d.config.Metrics.Retries.WithLabelValues(record.Key().Resource.String()).Inc()
 		}
 		history.sent = true
 	})
-	return d.client.delete(ctx, verdict)
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -83,8 +84,11 @@ type Config struct {
 	// WarnBefore is how long before its deletion an object gets a warning, or 0.
 	WarnBefore time.Duration
 	Archiving  Archiving
+	// DryRun is set if nothing may be written. The Judge then deletes nothing.
+	DryRun bool
 
 	Reader   Reader
+	Releases Releases
 	Judge    Judge
 	Policies Policies
 	// Done takes back each key that Take was given.
@@ -108,6 +112,8 @@ type Deleter struct {
 	loops      *limits.Loops
 	ledger     *ledger
 	warned     *warned
+	// locks holds the keys of the releases that this process may have locked.
+	locks sync.Map
 }
 
 // New returns a Deleter with no workers yet.
@@ -133,12 +139,12 @@ func New(config Config) (*Deleter, error) {
 // Deadline follows each change to an object. It returns when the key is first to be reconciled, or zero for never, and
 // drops what is remembered of an object that is no longer due.
 func (d *Deleter) Deadline(key decide.Key) time.Time {
-	now := d.config.Clock.Now()
-	deadline, _ := d.config.Judge.Deadline(d.config.Reader.Records(key), now)
+	now, records := d.config.Clock.Now(), d.config.Reader.Records(key)
+	deadline, _ := d.config.Judge.Deadline(records, now)
 	if deadline.IsZero() || deadline.After(now) {
 		d.ledger.forget(key)
 	}
-	return d.withWarning(key, deadline, now)
+	return decide.Earliest(d.withWarning(key, deadline, now), d.unlockAt(key, records, now))
 }
 
 // RuleOf returns the rule that names the key's deadline, or nil.

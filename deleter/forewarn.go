@@ -10,7 +10,11 @@ import (
 	"github.com/kube-lapse/lapse/deleter/report"
 )
 
-const expiresSoon decide.Reason = "ExpiresSoon"
+const (
+	expiresSoon decide.Reason = "ExpiresSoon"
+	// usualDeploy is how long a pending release goes without a warning, as the end of the deploy may change its deadline.
+	usualDeploy = 10 * time.Minute
+)
 
 // warned holds the deadline, in Unix milliseconds, of which each object has been warned.
 type warned struct {
@@ -63,7 +67,11 @@ func mayBeCopy(record *decide.Record) bool {
 func (d *Deleter) forewarn(t task) (later time.Time) {
 	key, now := t.key, d.config.Clock.Now()
 	coming, mayGo := d.coming(key)
-	if at := coming.Deadline.Add(-d.config.WarnBefore); mayGo && at.After(now) {
+	at := coming.Deadline.Add(-d.config.WarnBefore)
+	if mayGo && !coming.Record.PendingUntil().IsZero() {
+		at = decide.Latest(at, coming.Record.Created().Add(usualDeploy))
+	}
+	if mayGo && at.After(now) {
 		return at
 	}
 	if mayGo && mayBeCopy(coming.Record) {

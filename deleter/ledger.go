@@ -23,6 +23,7 @@ type history struct {
 	sent, deleted bool
 	contended     bool // a conflict has ended the last attempt, so the next starts by fetching the object
 	stuck         bool
+	failedUnlocks int
 }
 
 // auditLine stands for one that is written only once for an object.

@@ -16,6 +16,7 @@ const (
 	// recheckRate is how many kept objects a second may have their surroundings read again. Namespaces take turns.
 	recheckRate         = 200
 	rechecksInNamespace = 4
+	releasesInNamespace = 4 // that are removed at once
 )
 
 // task is one due key in the hands of a worker, or of a side queue.
@@ -53,6 +54,9 @@ func (d *Deleter) reconcile(t task) (wait decide.Wait, detour limits.SideQueue) 
 	default:
 		wait = d.pursue(t, verdict)
 	}
+	if t.key.Resource.IsReleases() {
+		wait = wait.NoLaterThan(d.unlockIfKept(t))
+	}
 	if verdict.Record != nil && verdict.Record.FromPolicies() {
 		d.config.Policies.RecountKey(t.key)
 	}
@@ -64,7 +68,7 @@ func (d *Deleter) reconcile(t task) (wait decide.Wait, detour limits.SideQueue) 
 	return wait, detour
 }
 
-// sideQueueOf picks the work that reads for an object that is kept, reads all of a Namespace, waits for watches to
+// sideQueueOf picks the work that reads for an object that is kept, reads all of a Namespace, removes a release, waits for watches to
 // catch up, or evaluates a policy again and so waits for its turn.
 func (d *Deleter) sideQueueOf(verdict decide.Verdict) limits.SideQueue {
 	if verdict.Record == nil {
@@ -76,6 +80,8 @@ func (d *Deleter) sideQueueOf(verdict decide.Verdict) limits.SideQueue {
 		return limits.SideQueue{Work: "rechecks", Tenant: key.Namespace(), Width: rechecksInNamespace}
 	case !verdict.Deletes():
 		return limits.SideQueue{}
+	case key.Resource.IsReleases():
+		return limits.SideQueue{Work: "releases", Tenant: key.Namespace(), Width: releasesInNamespace}
 	case key.Resource.IsNamespaces() && d.config.Archiving.Archive != nil:
 		return limits.SideQueue{Work: "namespaces", Width: archivedAtOnce}
 	case key.Resource.IsNamespaces():

@@ -82,6 +82,8 @@ rules:
   # To keep the claim of a protected volume, and what owns that claim.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  # To know which custom kinds the members of a tenant's Helm release may have.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [edit], verbs: [get]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To keep a claim that is in use. A role that lets claims expire can be added at any time.
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
@@ -341,10 +343,12 @@ spec:
     - name: sent-by-lapse
       expression: request.userInfo.username == 'system:serviceaccount:lapse:lapse'
   validations:
+    # The TTL of a Helm release is that of its highest revision, whatever the older records say.
     - expression: >-
         !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
         oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' ||
-        oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever'])
+        (oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
+        !(request.resource.resource == 'secrets' && dyn(oldObject).?type.orValue('') == 'helm.sh/release.v1'))
       message: lapse may not delete a protected object
     - expression: >-
         !has(oldObject.metadata.namespace) ||
@@ -377,12 +381,14 @@ spec:
         object.metadata.?labels != oldObject.metadata.?labels && (
         object.metadata.?labels[?'cleanup.kyverno.io/ttl'].hasValue() &&
         object.metadata.?labels[?'cleanup.kyverno.io/ttl'] != oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'] ||
+        request.resource.resource == 'secrets' &&
+        ['lapse.dev/renewed-at', 'lapse.dev/skip-hooks', 'lapse.dev/lock'].exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
         oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever'] &&
         !(object.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) ||
         (oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false') &&
         !(object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false')) ||
         object.metadata.?annotations != oldObject.metadata.?annotations && (
-        ['lapse.dev/renewed-at', 'cleanup.kyverno.io/propagation-policy'].exists(key,
+        ['lapse.dev/renewed-at', 'lapse.dev/skip-hooks', 'cleanup.kyverno.io/propagation-policy'].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
         oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' &&
         !(object.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false'))

@@ -26,6 +26,7 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/policies"
 	"github.com/kube-lapse/lapse/informers/internal/related"
 	"github.com/kube-lapse/lapse/informers/internal/relative"
+	"github.com/kube-lapse/lapse/informers/internal/releases"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/state"
@@ -81,6 +82,7 @@ type Cluster struct {
 	lookups   *apicall.Lookups
 	relations *related.Relations
 	matches   *matches.Set
+	releases  *releases.Set
 	relative  *relative.Set
 	policies  *policies.Tracker
 	halt      *halt.Halt
@@ -133,6 +135,10 @@ func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refu
 	c.relative = relative.New(relative.Config{
 		Sources: c.sources, Snapshots: c.snapshots, Matches: c.matches, Guards: config.Guards, Home: config.Home, Synced: c.cues.synced,
 		Wake: config.Wake, StoreSoon: config.Clocked, Observer: c.cues.observer(c.cues.report.Send), Notices: notices, Clock: config.Clock,
+	})
+	c.releases = releases.New(releases.Config{
+		Sources: c.sources, Snapshots: c.snapshots, Relations: c.relations, Scope: config.Scope, Guards: config.Guards, ReviewSoon: c.cues.review.Send, Clock: config.Clock,
+		Tracked: func(key decide.Key) bool { return c.snapshots.Load().Assumed || len(c.matches.Records(key)) > 0 },
 	})
 	c.policies = policies.New(c.snapshots, c.cues.policies)
 	c.halt = halt.New(halt.Config{
@@ -190,7 +196,7 @@ func (c *Cluster) Stop() (stop decide.Stop, current bool) { return c.halt.Stop()
 func (c *Cluster) State() map[string]string {
 	known := c.snapshots.Coverage()
 	var records []*decide.Record
-	for _, w := range known.Labelled {
+	for _, w := range slices.Concat(known.Labelled, known.Releases) {
 		records = append(records, w.All()...)
 	}
 	return c.memory.Encode(state.Present{

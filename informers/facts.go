@@ -9,6 +9,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
+	"github.com/kube-lapse/lapse/informers/internal/releases"
 )
 
 // Facts implements decide.Lookup.
@@ -42,6 +43,12 @@ func missingRight(known *access.Permissions, record *decide.Record) string {
 
 // Inherited implements decide.Lookup.
 func (c *Cluster) Inherited(record *decide.Record) decide.Veto { return c.relations.Inherited(record) }
+
+// Release implements decide.Lookup.
+func (c *Cluster) Release(record *decide.Record) *decide.Release { return c.releases.Get(record) }
+
+// Releases is for the deleter to follow those that it removes.
+func (c *Cluster) Releases() *releases.Set { return c.releases }
 
 // Namespace implements decide.Lookup.
 func (c *Cluster) Namespace(name string) *decide.Namespace { return c.snapshots.Load().Namespace(name) }
@@ -86,7 +93,11 @@ func (c *Cluster) Matches(rules ...*decide.Rule) iter.Seq[*decide.Record] {
 func (c *Cluster) Defer(key decide.Key) bool { return c.matches.Defer(key) }
 
 // Gone drops an object that has been deleted from wherever no watch would take it out.
-func (c *Cluster) Gone(record *decide.Record) { c.matches.Gone(record) }
+func (c *Cluster) Gone(record *decide.Record) {
+	if c.matches.Gone(record); record.Key().Resource.IsReleases() {
+		c.releases.Forget(record.Key())
+	}
+}
 
 // Rescan has the objects of a rule that scans evaluated again, now that a tick has passed. It does not wait for that.
 func (c *Cluster) Rescan(rule *decide.Rule) { c.matches.Rescan(rule) }

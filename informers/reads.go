@@ -43,11 +43,17 @@ func (c *Cluster) RefreshSurroundings(ctx context.Context, record *decide.Record
 	if c.access.CheckForNewRights(ctx, c.snapshots.Permissions, namespace) {
 		c.cues.review.Send()
 	}
-	c.relations.Refresh(ctx, record)
+	if c.relations.Refresh(ctx, record); record.Key().Resource.IsReleases() {
+		c.releases.Refresh(ctx, record)
+	}
 }
 
 // Recheck reads again just what the verdict rests on by no watch. It is for an object that is kept, or is not due yet.
 func (c *Cluster) Recheck(ctx context.Context, verdict decide.Verdict) {
+	if verdict.Record.Key().Resource.IsReleases() {
+		c.releases.Read(ctx, verdict.Record, nil)
+		return
+	}
 	// Whichever rule has given the verdict, only the label's record shows whether its TTL is still a copy.
 	if labelled := c.snapshots.Load().Record(verdict.Record.Key()); labelled != nil && verdict.Record.FromPolicies() && c.Inherited(labelled).Reason != "" {
 		c.relations.Inspect(ctx, labelled, false)
@@ -61,7 +67,7 @@ func (c *Cluster) Resources(ctx context.Context) ([]*decide.Resource, error) {
 	if err != nil {
 		return nil, err
 	}
-	return served.SortedExpirable(), nil
+	return served.Nameable(), nil
 }
 
 // Missing asks the API server for the rights that lapse lacks to run the rule.

@@ -65,7 +65,7 @@ func (r *run) review(ctx context.Context, previous *snapshot.Snapshot, served *a
 	refused := map[decide.Area]bool{}
 	for _, w := range slices.Concat(previous.Watches(), r.matches.Watches(), r.relative.Watches()) {
 		if apierrors.IsForbidden(w.Health().Err) && w.Name == "" {
-			refused[w.Area] = true
+			refused[w.Stored()] = true
 		}
 	}
 	r.mu.Lock() // a policy that has asked for this review has then said what it needs

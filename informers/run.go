@@ -54,7 +54,7 @@ type Rules interface {
 type View struct {
 	// Policies and Exceptions are in a steady order.
 	Policies, Exceptions []*decide.Document
-	// Resources are those that can be listed, watched and deleted, by someone.
+	// Resources are those that can be listed, watched and deleted, by someone, and Helm's releases.
 	Resources []*decide.Resource
 	// Granted returns what lapse may do. It knows of Roles and of rights by name once Rules.Needs has had them reviewed.
 	Granted func(decide.Target) decide.Verbs
@@ -75,7 +75,7 @@ type View struct {
 
 func (c *Cluster) view(reading *policies.Reading) View {
 	current := c.snapshots.Load()
-	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.SortedExpirable(), Granted: current.VerbsOn}
+	return View{Policies: reading.Policies, Exceptions: reading.Exceptions, Resources: current.Nameable(), Granted: current.VerbsOn}
 }
 
 // run is the state of the loops.

@@ -201,8 +201,17 @@ func (s *Survey) object(ctx context.Context, resource *decide.Resource, read sou
 
 // Inspect reads what the controller would before it deletes the object. thorough includes a Namespace's contents.
 func (s *Survey) Inspect(ctx context.Context, record *decide.Record, thorough bool) {
+	if record.Key().Resource.IsReleases() && s.Release(record) == nil {
+		s.cluster.releases.Read(ctx, record, nil)
+	}
 	s.cluster.relations.Inspect(ctx, record, thorough)
 	s.cluster.relations.Graph.ReadAll(ctx)
+}
+
+// InspectRelease is Inspect for a release whose records amend changes first.
+func (s *Survey) InspectRelease(ctx context.Context, record *decide.Record, amend func(*metav1.ObjectMeta)) {
+	s.cluster.releases.Read(ctx, record, amend)
+	s.Inspect(ctx, record, true)
 }
 
 // Following returns the object's record with the deadlines that a change has moved.

@@ -17,7 +17,7 @@ import (
 func (s *Survey) note(resource *decide.Resource, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
+	switch resource = resource.Stored(); {
 	case err == nil || apierrors.IsNotFound(err):
 	case !resource.IsNamespaces() && !s.cluster.snapshots.Load().ListsSomewhere(resource): // on Roles alone it gets those
 	case apierrors.IsForbidden(err):

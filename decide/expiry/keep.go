@@ -5,21 +5,22 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // The keys by which deploy tools are told never to delete an object.
 const (
-	helmResourcePolicy = "helm.sh/resource-policy"
-	argoSyncOptions    = "argocd.argoproj.io/sync-options"
-	fluxPrune          = "kustomize.toolkit.fluxcd.io/prune"
+	argoSyncOptions = "argocd.argoproj.io/sync-options"
+	fluxPrune       = "kustomize.toolkit.fluxcd.io/prune"
 )
 
 // keepMark describes the object's label or annotation that tells a deploy tool to keep it. It is empty if there is none.
 func keepMark(object *metav1.ObjectMeta) string {
 	is := func(value, want string) bool { return strings.EqualFold(strings.TrimSpace(value), want) }
 	switch {
-	case is(object.Annotations[helmResourcePolicy], "keep"):
-		return "Helm's " + helmResourcePolicy + ": keep"
+	case is(object.Annotations[helm.ResourcePolicyKey], "keep"):
+		return "Helm's " + helm.ResourcePolicyKey + ": keep"
 	case is(object.Annotations[fluxPrune], "disabled"), is(object.Labels[fluxPrune], "disabled"):
 		return "Flux's " + fluxPrune + ": disabled"
 	}

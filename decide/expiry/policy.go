@@ -162,7 +162,7 @@ func (p *Policy) compileDeletion() (err error) {
 func (p *Policy) findBasis() error {
 	spec, expire := p.Spec, *cmp.Or(p.Spec.Expire, &v1alpha1.Expire{})
 	spec.Expire, expire.After, spec.Schedule, spec.TimeZone = &expire, "", "", ""
-	spec.Limits, spec.PropagationPolicy, spec.GracePeriodSeconds, spec.DryRun = nil, "", nil, false
+	spec.Limits, spec.PropagationPolicy, spec.GracePeriodSeconds, spec.SkipHooks, spec.DryRun = nil, "", nil, false, false
 	encoded, err := json.Marshal(spec)
 	p.basis = fmt.Sprintf("%x", sha256.Sum256(encoded))
 	return err

@@ -83,6 +83,7 @@ func (w *world) Facts(record *decide.Record, _ metav1.DeletionPropagation) decid
 }
 
 func (w *world) Inherited(*decide.Record) decide.Veto          { return decide.Veto{} }
+func (w *world) Release(*decide.Record) *decide.Release        { return nil }
 func (w *world) InForce(*decide.Rule) bool                     { return true }
 func (w *world) Filtered(*decide.Rule, decide.Key) decide.Veto { return decide.Veto{} }
 

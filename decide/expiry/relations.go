@@ -17,7 +17,9 @@ func (p *Policy) relate(rule *decide.Rule, served []*decide.Resource) {
 	case v1alpha1.Unused:
 		rule.From, follows = decide.FromUnused, uses.MayHold
 	case v1alpha1.LastDeployed:
-		rule.From, follows = decide.FromLastDeployed, rollout.Shows
+		if !rule.Resources[0].IsReleases() { // each revision of a release is new
+			rule.From, follows = decide.FromLastDeployed, rollout.Shows
+		}
 	}
 	for _, resource := range served {
 		if follows(resource) {

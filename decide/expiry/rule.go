@@ -19,7 +19,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 		Capabilities: decide.Capabilities{Verbs: decide.AllVerbs}, NamespaceParts: p.namespaceParts(),
 		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, Parts: p.parts(),
 		After: p.after, Basis: p.basis, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
-		DryRun: p.Spec.DryRun, Limits: p.limits,
+		SkipsHooks: p.Spec.SkipHooks, DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
 	if err := p.Admissible(); err != nil {
 		rule.Notes = []string{"warning: it runs as it was stored, but would be refused now, since " + err.Error()}
@@ -49,6 +49,12 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 				return nil, fmt.Errorf("%s.resources: %w", excluded.field, err)
 			}
 		}
+	}
+	switch releases := slices.ContainsFunc(rule.Resources, (*decide.Resource).IsReleases); {
+	case releases && len(rule.Resources) > 1 && p.from() == v1alpha1.LastDeployed:
+		return nil, errors.New("match.resources: from: LastDeployed takes either Namespaces or releases: give each a policy of its own")
+	case !releases && p.Spec.SkipHooks:
+		rule.Notes = append(rule.Notes, "skipHooks has no effect, as it does not match releases.helm.sh")
 	}
 	p.relate(rule, served)
 	return rule, nil
@@ -104,8 +110,8 @@ func (p *Policy) admit(resource *decide.Resource) error {
 		return fmt.Errorf("from: Finished is for Jobs and Pods, and for custom resources that run, not %s: read its time of finishing with expire.at", resource)
 	case p.from() == v1alpha1.Unused && !uses.CanBeUnused(resource):
 		return fmt.Errorf("from: Unused is for ConfigMaps, Secrets and PersistentVolumeClaims, not %s", resource)
-	case p.from() == v1alpha1.LastDeployed && !resource.IsNamespaces():
-		return fmt.Errorf("from: LastDeployed is for Namespaces, not %s", resource)
+	case p.from() == v1alpha1.LastDeployed && !resource.IsNamespaces() && !resource.IsReleases():
+		return fmt.Errorf("from: LastDeployed is for Namespaces and releases.helm.sh, not %s", resource)
 	default:
 		return nil
 	}

@@ -3,6 +3,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -90,6 +91,9 @@ func (p *Policy) compile(content map[string]any, exceptions []*decide.Document) 
 
 // Rule holds the policy against the resources that a cluster can expire. The caller sets Name, Policy and Since.
 func (p *Policy) Rule(served []*decide.Resource) (rule *decide.Rule, err error) {
+	if _, own := p.format.(*expiry.Policy); !own { // no wildcard of Kyverno's may reach a release
+		served = slices.DeleteFunc(slices.Clone(served), (*decide.Resource).IsReleases)
+	}
 	if err := p.contain(Compiling, func() error {
 		rule, err = p.format.Rule(served)
 		return err

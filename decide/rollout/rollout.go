@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // evidence says how the objects of one resource show a rollout. The creation of each is one.
@@ -35,8 +36,8 @@ var byResource = map[string]evidence{
 	}},
 	"controllerrevisions.apps": {revised: func(*metav1.ObjectMeta) bool { return true }},
 	"jobs.batch":               {unlessControlled: true},
-	"secrets":                  {selector: "owner=helm"},
-	"configmaps":               {selector: "owner=helm"},
+	"secrets":                  {selector: helm.Selector},
+	"configmaps":               {selector: helm.Selector},
 }
 
 // Shows reports whether the resource's objects can show a rollout.

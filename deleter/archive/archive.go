@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,6 +56,8 @@ type Deletion struct {
 	Deadline   time.Time `json:"deadline"`
 	// Omitted is set if the object itself does not follow, as for a Secret. Its dependents still do.
 	Omitted bool `json:"omitted,omitempty"`
+	// Part tells apart the files of one release's entry. Each has some of its objects, and a later one has later versions.
+	Part string `json:"part,omitempty"`
 	// NotArchived is set for a Namespace and for an owner, unless the entry is from a release that did not record it.
 	NotArchived *Omissions `json:"notArchived,omitempty"`
 }
@@ -65,6 +68,14 @@ type Omissions struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Resources are those that lapse could not list there. They may have had no objects.
 	Resources []string `json:"resources,omitempty"`
+}
+
+// Add takes others, which may be nil.
+func (o *Omissions) Add(more *Omissions) {
+	if more != nil {
+		o.Secrets = slices.Compact(slices.Sorted(slices.Values(append(o.Secrets, more.Secrets...))))
+		o.Resources = slices.Compact(slices.Sorted(slices.Values(append(o.Resources, more.Resources...))))
+	}
 }
 
 // Archive is safe for concurrent use.

@@ -34,7 +34,7 @@ var ownKey = regexp.MustCompile(`^` + root + `\d{4}-\d\d-\d\d/[^/]+/[^/]+/[^/]+@
 
 func keyOf(deletion Deletion) string {
 	return root + deletion.Time.UTC().Format(time.DateOnly) + "/" +
-		prefixOf(Query{Namespace: deletion.Namespace, Resource: deletion.Resource, Name: deletion.Name}) + escape(string(deletion.UID)) + ".json"
+		prefixOf(Query{Namespace: deletion.Namespace, Resource: deletion.Resource, Name: deletion.Name}) + escape(strings.TrimSuffix(string(deletion.UID)+"."+deletion.Part, ".")) + ".json"
 }
 
 // Subject returns the part of a key from Find that the entries of one name share.

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"time"
@@ -28,7 +29,10 @@ const maxAuditBacklog = 256 << 10
 // Audit writes a line of the audit trail.
 func (r *Reporter) Audit(outcome Outcome, verdict decide.Verdict, now time.Time) {
 	attributes := append([]slog.Attr{slog.String("outcome", string(outcome))}, identity(verdict.Record)...)
-	source := slog.String("ttl", verdict.Record.TTL())
+	if verdict.PartOf != nil {
+		attributes = append(attributes, slog.String("release", verdict.PartOf.Key().Path))
+	}
+	source := slog.String("ttl", cmp.Or(verdict.PartOf, verdict.Record).TTL())
 	if policy := verdict.Rule.Policy; policy != nil {
 		source = slog.Int64("generation", policy.Generation())
 	}

@@ -39,8 +39,13 @@ func New(config Config) *Reporter {
 
 // Warn tells of a mistake on an object, in the log and in an Event.
 func (r *Reporter) Warn(subject decide.Subject, warning decide.Warning) {
-	r.config.Log.LogAttrs(context.Background(), slog.LevelWarn, warning.Message, append(identity(subject), slog.String("reason", string(warning.Reason)))...)
+	r.Log(subject, warning)
 	r.Event(subject, warning)
+}
+
+// Log is Warn for what only lapse's operator can mend.
+func (r *Reporter) Log(subject decide.Subject, warning decide.Warning) {
+	r.config.Log.LogAttrs(context.Background(), slog.LevelWarn, warning.Message, append(identity(subject), slog.String("reason", string(warning.Reason)))...)
 }
 
 func identity(subject decide.Subject) []slog.Attr {

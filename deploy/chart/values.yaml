@@ -10,6 +10,8 @@ imagePullSecrets: [] # such as [{name: registry}]
 presets:
   podsAndJobs: false
   configMaps: false
+  # Helm releases, and the kinds that most charts are made of. That includes reading and deleting Secrets.
+  helmReleases: false
   # Namespaces, with all that is in them.
   namespaces: false
   # List and watch every resource, Secrets included, so that no protection goes unseen. Unset, it is on with presets.namespaces.

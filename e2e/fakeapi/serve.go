@@ -190,7 +190,9 @@ func (s *Server) touchLocked(asked Request, view view, body []byte, dryRun bool)
 		if pinned := options.Preconditions; *pinned.UID != object.GetUID() || *pinned.ResourceVersion != object.GetResourceVersion() {
 			return apierrors.NewConflict(resource, asked.Name, errors.New("it has changed"))
 		}
-		if len(object.GetFinalizers()) == 0 {
+		if len(options.DryRun) > 0 {
+			break
+		} else if len(object.GetFinalizers()) == 0 {
 			s.storeLocked(key, nil)
 		} else {
 			object = object.DeepCopy()

@@ -43,6 +43,7 @@ func all() []Scenario {
 		{name: "pods", about: "start on 20,000 finished Pods under a policy, beside their download", run: (*session).finishedPods, ownLapse: true, sandboxRights: true},
 		{name: "unused", about: "start and idle on 50,000 ConfigMaps, of which 20,000 Pods use half, beside their download", run: (*session).unused, ownLapse: true, sandboxRights: true},
 		{name: "newest", about: "each new Job displaces the oldest of a group of 100, and of 10,000", run: (*session).newest, ownLapse: true},
+		{name: "releases", about: "start on no Helm release, and on 5,000 of ten revisions each", run: (*session).releases, ownLapse: true, sandboxRights: true},
 		{name: "churn", about: "100,000 objects come and go in ten batches", run: (*session).churn},
 		{name: "idle-crds", about: "idle with 300 CRDs", run: (*session).idleCRDs, ownLapse: true, sandboxRights: true},
 		{name: ColdStart, about: "start, take a new policy, plan and idle on up to 100,000 objects, beside their download", run: (*session).coldStart, ownLapse: true},

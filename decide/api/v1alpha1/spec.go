@@ -10,7 +10,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // PolicySpec says which objects expire, and when.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.expire) || has(self.schedule) || has(self.keep)",message="set expire, schedule or both, or else keep"
-// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.match), has(self.exclude), has(self.conditions), has(self.expire), has(self.keep), has(self.schedule), has(self.timeZone), has(self.allowedOwners), has(self.limits), has(self.propagationPolicy), has(self.gracePeriodSeconds), has(self.dryRun), has(self.suspend)].filter(set, set).size()",message="keep is empty, which would keep nothing: fill it in, or leave it out"
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.match), has(self.exclude), has(self.conditions), has(self.expire), has(self.keep), has(self.schedule), has(self.timeZone), has(self.allowedOwners), has(self.limits), has(self.propagationPolicy), has(self.gracePeriodSeconds), has(self.skipHooks), has(self.dryRun), has(self.suspend)].filter(set, set).size()",message="keep is empty, which would keep nothing: fill it in, or leave it out"
 // +kubebuilder:validation:XValidation:rule="!has(self.timeZone) || has(self.schedule)",message="timeZone needs a schedule"
 // +kubebuilder:validation:XValidation:rule="self.match.?selector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) && self.match.?namespaceSelector.optMap(s, dyn(s).size() > 0 && dyn(s).size() == (has(s.matchLabels) && size(s.matchLabels) > 0 ? 1 : 0) + (has(s.matchExpressions) && size(s.matchExpressions) > 0 ? 1 : 0)).orValue(true) || oldSelf.optMap(o, [dyn(o.match), dyn(o.?exclude), dyn(o.?conditions), dyn(o.?expire), dyn(o.?keep), dyn(o.?schedule), dyn(o.?allowedOwners)] == [dyn(self.match), dyn(self.?exclude), dyn(self.?conditions), dyn(self.?expire), dyn(self.?keep), dyn(self.?schedule), dyn(self.?allowedOwners)] && (!o.?suspend.orValue(false) || self.?suspend.orValue(false)) && (!o.?dryRun.orValue(false) || self.?dryRun.orValue(false))).orValue(false)",optionalOldSelf=true,fieldPath=".match",message="a selector, or its matchLabels or matchExpressions, is empty, which would match everything: fill it in, or leave it out"
 type PolicySpec struct {
@@ -51,6 +51,8 @@ type PolicySpec struct {
 	// gracePeriodSeconds is sent with each deletion. The default is the object's own.
 	// +kubebuilder:validation:Minimum=0
 	GracePeriodSeconds *int64 `json:"gracePeriodSeconds,omitempty"`
+	// skipHooks lets a Helm release go although it has pre-delete or post-delete hooks, which lapse never runs.
+	SkipHooks bool `json:"skipHooks,omitempty"`
 	// dryRun makes the policy write audit lines and status, and delete nothing.
 	DryRun bool `json:"dryRun,omitempty"`
 	// suspend stops the policy. Ticks that pass meanwhile are not made up for.
@@ -63,7 +65,7 @@ type PolicySpec struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.selector) || !has(self.selector.matchLabels) || self.selector.matchLabels.all(key, dyn(self.selector.matchLabels[key]) != null)",fieldPath=".selector",message="a value in matchLabels is empty, which would match everything: fill it in, or leave its key out"
 // +kubebuilder:validation:XValidation:rule="!has(self.namespaceSelector) || !has(self.namespaceSelector.matchLabels) || self.namespaceSelector.matchLabels.all(key, dyn(self.namespaceSelector.matchLabels[key]) != null)",fieldPath=".namespaceSelector",message="a value in matchLabels is empty, which would match everything: fill it in, or leave its key out"
 type Match struct {
-	// resources are spelled as for kubectl: Job, jobs or jobs.batch. There is no wildcard.
+	// resources are spelled as for kubectl: Job, jobs or jobs.batch. There is no wildcard. Helm's releases are releases.helm.sh.
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=317
@@ -129,7 +131,7 @@ type Expire struct {
 	// +kubebuilder:validation:MaxLength=63
 	After string `json:"after,omitempty"`
 	// from is what after counts from: Created (the default); Finished, for Jobs, Pods and other runs; Unused, for
-	// ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces.
+	// ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces and Helm releases.
 	From Origin `json:"from,omitempty"`
 	// outcome limits from: Finished to the runs that have Succeeded, or to those that have Failed. The default is both.
 	Outcome Outcome `json:"outcome,omitempty"`

@@ -264,7 +264,7 @@ spec:
                   from:
                     description: |-
                       from is what after counts from: Created (the default); Finished, for Jobs, Pods and other runs; Unused, for
-                      ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces.
+                      ConfigMaps, Secrets and PersistentVolumeClaims; or LastDeployed, for Namespaces and Helm releases.
                     enum:
                     - Created
                     - Finished
@@ -449,7 +449,7 @@ spec:
                     type: array
                   resources:
                     description: 'resources are spelled as for kubectl: Job, jobs
-                      or jobs.batch. There is no wildcard.'
+                      or jobs.batch. There is no wildcard. Helm''s releases are releases.helm.sh.'
                     items:
                       maxLength: 317
                       type: string
@@ -546,6 +546,10 @@ spec:
                 maxLength: 256
                 minLength: 1
                 type: string
+              skipHooks:
+                description: skipHooks lets a Helm release go although it has pre-delete
+                  or post-delete hooks, which lapse never runs.
+                type: boolean
               suspend:
                 description: suspend stops the policy. Ticks that pass meanwhile are
                   not made up for.
@@ -567,8 +571,8 @@ spec:
               rule: dyn(self).size() == [has(self.match), has(self.exclude), has(self.conditions),
                 has(self.expire), has(self.keep), has(self.schedule), has(self.timeZone),
                 has(self.allowedOwners), has(self.limits), has(self.propagationPolicy),
-                has(self.gracePeriodSeconds), has(self.dryRun), has(self.suspend)].filter(set,
-                set).size()
+                has(self.gracePeriodSeconds), has(self.skipHooks), has(self.dryRun),
+                has(self.suspend)].filter(set, set).size()
             - message: timeZone needs a schedule
               rule: '!has(self.timeZone) || has(self.schedule)'
             - fieldPath: .match

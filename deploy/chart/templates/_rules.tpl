@@ -30,7 +30,7 @@
 {{- define "lapse.grantedRules" -}}
 {{- $presets := .Values.presets }}
 {{- $rules := default list .Values.extraRules }}
-{{- range $file, $on := dict "pods-and-jobs" $presets.podsAndJobs "configmaps" $presets.configMaps "namespaces" $presets.namespaces }}
+{{- range $file, $on := dict "pods-and-jobs" $presets.podsAndJobs "configmaps" $presets.configMaps "helm-releases" $presets.helmReleases "namespaces" $presets.namespaces }}
   {{- range empty $on | ternary list ($.Files.Get (printf "presets/%s.yaml" $file) | fromYaml).rules }}
     {{- /* The rule for every resource has a value of its own, and a Role can grant nothing on what is cluster-scoped. */}}
     {{- if not (or (has "*" .resources) (and $.Values.namespaceOnly (has "ipaddresses" .resources))) }}{{ $rules = append $rules . }}{{ end }}

@@ -2,6 +2,7 @@
 {{- $cluster := and .Values.clusterPolicies (not .Values.namespaceOnly) }}
 {{- /* A binding can afford 28 checks of rights, and the text of the policy has to be read too. */}}
 {{- $checks := 20 }}
+{{- $releases := `^(v[0-9][^.]*[.])?helm[.]sh/releases?$` }}
 {{- $namespace := `([a-z0-9-]+|\{\{ *(request|target\.metadata)\.namespace *\}\})` }}
 # In the place of the webhook: a policy can do only what its author can. Each right is written as "verb group/resource".
 # Where the text does not show which resource is meant, it takes the right on all that could be, with * as in RBAC.
@@ -59,8 +60,14 @@ spec:
         rule.?apiGroups.orValue([]).map(group, rule.?resources.orValue([]).map(resource,
         !(group in ['', 'apps', 'batch', 'autoscaling', 'policy'] && resource in variables.builtIn && !variables.builtIn[resource].startsWith(string(group) + '/')),
         string(group) + '/' + string(resource)).join(',')).join(',')).join(',').split(',').filter(name, name != '')
+    # A release goes with its records and its members, which under a cluster policy can be anything.
+    - name: releaseResources
+      expression: >-
+        !variables.ownResources.exists(name, name.matches('{{ $releases }}')) ? [] : request.?namespace.orValue('') == '' ? ['*/*'] :
+        ['/secrets', '/configmaps', '/services', '/serviceaccounts', '/persistentvolumeclaims', '/pods', 'apps/deployments', 'apps/statefulsets', 'apps/daemonsets',
+        'batch/jobs', 'batch/cronjobs', 'networking.k8s.io/ingresses', 'networking.k8s.io/networkpolicies', 'autoscaling/horizontalpodautoscalers', 'policy/poddisruptionbudgets']
     - name: resources
-      expression: variables.ownResources + variables.cleanupResources + variables.deletingResources
+      expression: variables.ownResources.filter(name, !name.matches('{{ $releases }}')) + variables.cleanupResources + variables.deletingResources + variables.releaseResources
     # A value that is put into a path can add segments to it, so only the namespace may come before the resource.
     - name: apiCalls
       expression: >-

@@ -12,10 +12,12 @@ spec:
     - name: sent-by-lapse
       expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:lapse'
   validations:
+    # The TTL of a Helm release is that of its highest revision, whatever the older records say.
     - expression: >-
         !({{ include "lapse.protectedByLabel" (list . "oldObject") }} ||
         {{ include "lapse.protectedByAnnotation" "oldObject" }} ||
-        {{ include "lapse.protectedByTTL" "oldObject" }})
+        ({{ include "lapse.protectedByTTL" "oldObject" }}) &&
+        !(request.resource.resource == 'secrets' && dyn(oldObject).?type.orValue('') == 'helm.sh/release.v1'))
       message: lapse may not delete a protected object
     - expression: >-
         !has(oldObject.metadata.namespace) ||
@@ -26,4 +28,25 @@ spec:
         !(request.?namespace.orValue('') in {{ include "lapse.protectedNamespaces" . }})
       message: lapse may not delete a protected namespace or anything in it
 {{ include "lapse.policyBinding" (list . ".backstop" "Deny") }}
+{{- if .Values.presets.helmReleases }}
+---
+# The right to create any Secret would give that of every ServiceAccount.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "lapse.clusterMetadata" (list . ".locks") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [CREATE]}
+  matchConditions:
+    - name: sent-by-lapse
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:lapse'
+  validations:
+    - expression: >-
+        object.type == 'helm.sh/release.v1' && object.metadata.name.startsWith('sh.helm.release.v1.') &&
+        object.metadata.?labels[?'lapse.dev/lock'].hasValue() && object.metadata.?labels[?'status'].orValue('') == 'pending-upgrade'
+      message: lapse may create no Secret but the lock of a Helm release
+{{ include "lapse.policyBinding" (list . ".locks" "Deny") }}
+{{- end }}
 {{- end }}

@@ -15,12 +15,14 @@ spec:
         object.metadata.?labels != oldObject.metadata.?labels && (
         object.metadata.?labels[?'cleanup.kyverno.io/ttl'].hasValue() &&
         object.metadata.?labels[?'cleanup.kyverno.io/ttl'] != oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'] ||
+        request.resource.resource == 'secrets' &&
+        ['lapse.dev/renewed-at', 'lapse.dev/skip-hooks', 'lapse.dev/lock'].exists(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key]) ||
         {{ include "lapse.protectedByTTL" "oldObject" }} &&
         !({{ include "lapse.protectedByTTL" "object" }}) ||
         ({{ include "lapse.protectedByLabel" (list . "oldObject") }}) &&
         !({{ include "lapse.protectedByLabel" (list . "object") }})) ||
         object.metadata.?annotations != oldObject.metadata.?annotations && (
-        ['lapse.dev/renewed-at', 'cleanup.kyverno.io/propagation-policy'].exists(key,
+        ['lapse.dev/renewed-at', 'lapse.dev/skip-hooks', 'cleanup.kyverno.io/propagation-policy'].exists(key,
         object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]) ||
         {{ include "lapse.protectedByAnnotation" "oldObject" }} &&
         !({{ include "lapse.protectedByAnnotation" "object" }}))

@@ -21,6 +21,8 @@ rules:
   # To keep the claim of a protected volume, and what owns that claim.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  # To know which custom kinds the members of a tenant's Helm release may have.
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [edit], verbs: [get]}
   {{- include "lapse.namespacedRules" . | nindent 2 }}
   {{- if .Values.clusterPolicies }}
   {{- include "lapse.policyRules" (list "lapse.dev/clusterexpirypolicies" "kyverno.io/clustercleanuppolicies" "policies.kyverno.io/deletingpolicies") | trim | nindent 2 }}

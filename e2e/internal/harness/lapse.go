@@ -21,6 +21,7 @@ type Line struct {
 	Level, Msg                           string
 	Outcome, Rule, TTL, Reason, Detail   string
 	Resource, Namespace, Name, UID       string
+	Release                              string
 	Deadline                             time.Time
 	Lateness                             float64
 	Generation                           int64

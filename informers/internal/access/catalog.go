@@ -26,6 +26,8 @@ type Catalog struct {
 	Kinds map[schema.GroupKind]*decide.Resource
 	// Expirable holds those that offer list, watch and delete.
 	Expirable map[*decide.Resource]bool
+	// Releases is that of Helm's, or nil. It is among Resources, and no request names it.
+	Releases *decide.Resource
 	// Unwatchable holds those that offer list and delete alone. They still go with their Namespace.
 	Unwatchable []*decide.Resource
 	// Versions holds each group's, named as their APIServices are.
@@ -60,7 +62,7 @@ func (c *Client) Discover(ctx context.Context, previous *Catalog) (*Catalog, err
 		}
 	}
 	for _, resource := range previous.Resources {
-		if next.FailedGroups[resource.Group] {
+		if next.FailedGroups[resource.Group] && !resource.IsReleases() {
 			next.add(resource, previous.Expirable[resource])
 		}
 	}
@@ -79,7 +81,28 @@ func (c *Client) Discover(ctx context.Context, previous *Catalog) (*Catalog, err
 			next.add(resource, true)
 		}
 	}
+	next.addReleases(previous)
 	return next, nil
+}
+
+// addReleases gives way to a CRD of that very name.
+func (c *Catalog) addReleases(previous *Catalog) {
+	secrets := c.Resources[schema.GroupResource{Resource: "secrets"}]
+	releases := previous.Releases
+	if releases.Stored() != secrets {
+		releases = decide.ReleasesIn(secrets)
+	}
+	if c.Expirable[secrets] && c.Resources[releases.GroupResource()] == nil {
+		c.Releases, c.Resources[releases.GroupResource()] = releases, releases
+	}
+}
+
+// Nameable returns what policies and commands can name.
+func (c *Catalog) Nameable() []*decide.Resource {
+	if c.Releases == nil {
+		return c.SortedExpirable()
+	}
+	return append(c.SortedExpirable(), c.Releases)
 }
 
 // stillAnswers reports whether a resource that has left discovery may be served all the same.

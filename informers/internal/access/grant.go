@@ -74,7 +74,7 @@ func tenantsOf(asked []decide.Target, scope sets.Set[string]) sets.Set[string] {
 func policyTargets(served *Catalog, asked []decide.Target, tenants sets.Set[string], hints map[string]rules) sets.Set[decide.Target] {
 	targets, counts := sets.New[decide.Target](), map[string]int{}
 	for _, target := range asked {
-		if served.Expirable[target.Resource] && !targets.Has(target) && counts[target.Namespace] < maxAsked {
+		if target.Area = target.Stored(); served.Expirable[target.Resource] && !targets.Has(target) && counts[target.Namespace] < maxAsked {
 			counts[target.Namespace]++
 			targets.Insert(target, decide.Target{Area: target.Area})
 		}

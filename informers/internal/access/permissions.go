@@ -57,6 +57,7 @@ func (p *Permissions) hintIn(namespace string) (hint rules, reviewed bool) {
 
 // Grant returns that of the area or, if it has none of its own, of the whole cluster. It may be nil.
 func (p *Permissions) Grant(where decide.Area) *Grant {
+	where = where.Stored()
 	if own := p.Grants[where]; own != nil {
 		return own
 	}
@@ -73,7 +74,7 @@ func (p *Permissions) LabelGrant(where decide.Area) *Grant {
 
 // OfTenant reports whether the area has a grant of its own with that flag.
 func (p *Permissions) OfTenant(where decide.Area) bool {
-	own := p.Grants[where]
+	own := p.Grants[where.Stored()]
 	return own != nil && own.OfTenant
 }
 
@@ -84,6 +85,9 @@ func (p *Permissions) Verbs(where decide.Area) decide.Verbs {
 
 // VerbsOn includes the rights by name that a policy has had reviewed.
 func (p *Permissions) VerbsOn(target decide.Target) (verbs decide.Verbs) {
+	if target.Resource.IsReleases() {
+		target = decide.Target{Area: target.Stored()}
+	}
 	for _, grant := range [...]*Grant{p.Grants[target.Area], p.Grants[target.Resource.Everywhere()]} {
 		if grant != nil {
 			verbs |= grant.Named[target.Name]
@@ -107,7 +111,7 @@ func (p *Permissions) ListsSomewhere(resource *decide.Resource) bool {
 
 // Withholds reports whether a request must not be tried, since it would pass where the controller's own is refused.
 func (p *Permissions) Withholds(verbs decide.Verbs, where decide.Area) bool {
-	return p.Assumed && p.Expirable[where.Resource] && !p.Verbs(where).Has(verbs)
+	return p.Assumed && p.Expirable[where.Resource.Stored()] && !p.Verbs(where).Has(verbs)
 }
 
 // MayList goes by the hints, for a resource or a whole group whose rights have not been reviewed.

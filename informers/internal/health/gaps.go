@@ -53,6 +53,9 @@ func failingWatches(current *snapshot.Snapshot, matching []*watch.Watch) gaps {
 	each(slices.Concat(matching, snapshot.WatchesOf(current.Policies, current.Exceptions)), func(_ *watch.Watch, health *watch.Health, gap series) {
 		found[gap] = health.Problem() + "; the policies concerned say so in their status"
 	})
+	each(snapshot.WatchesOf(current.Releases), func(_ *watch.Watch, health *watch.Health, gap series) {
+		found[gap] = health.Problem() + "; new releases and revisions get no deadline meanwhile"
+	})
 	each(snapshot.WatchesOf(current.Filters), func(_ *watch.Watch, _ *watch.Health, gap series) { found[gap] = current.FiltersProblem() })
 	stops := snapshot.WatchesOf(current.Stops)
 	// This is read first: one that fails meanwhile must not be passed over, and yet count as having reported.

@@ -3,6 +3,7 @@ package related
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,12 +35,18 @@ type claims struct {
 
 // claimUsers is what one reading of a namespace has found.
 type claimUsers struct {
-	mounting map[string]*decide.Record // by the claim's name
-	making   map[string]*decide.Record // by decide.ClaimStem
-	names    map[string]bool           // of all that use a claim
+	mounting map[string][]claimUser // by the claim's name
+	making   map[string][]claimUser // by decide.ClaimStem
+	names    map[string]bool        // of all that use a claim
 	versions map[*decide.Resource]string
 	err      error
 	cued     sync.Once
+}
+
+// claimUser is a Pod or a workload, and its controller or nil.
+type claimUser struct {
+	*decide.Record
+	controller *metav1.OwnerReference
 }
 
 func newClaims(reader reader) *claims {
@@ -47,11 +54,20 @@ func newClaims(reader reader) *claims {
 }
 
 // inspect returns the zero Veto unless the claim is in use, or may be. maker is the StatefulSet that it was made for.
-func (c *claims) inspect(ctx context.Context, record *decide.Record) (veto decide.Veto, maker *decide.Record) {
+// Only the users count for which the function holds.
+func (c *claims) inspect(ctx context.Context, record *decide.Record, counts func(claimUser) bool) (veto decide.Veto, maker *decide.Record) {
 	claim, namespace := record.Key(), record.Key().Namespace()
 	users := c.reads.GetUnless(namespace, func(earlier *claimUsers) bool { return earlier.predates(record) }, func() (*claimUsers, int) { return c.read(ctx, namespace) })
-	maker = users.making[decide.ClaimStem(claim.Name())]
-	switch user := users.mounting[claim.Name()]; {
+	last := func(among []claimUser) *decide.Record {
+		for _, user := range slices.Backward(among) {
+			if counts(user) {
+				return user.Record
+			}
+		}
+		return nil
+	}
+	maker = last(users.making[decide.ClaimStem(claim.Name())])
+	switch user := last(users.mounting[claim.Name()]); {
 	case maker != nil:
 		veto = decide.Veto{Reason: decide.InUse, Detail: fmt.Sprintf("it belongs to %s", maker.Key()), Recheck: findingRecheck, On: decide.OnWorkloads(namespace)}
 	case user != nil:
@@ -68,7 +84,7 @@ func (c *claims) inspect(ctx context.Context, record *decide.Record) (veto decid
 }
 
 func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers, requests int) {
-	users = &claimUsers{mounting: map[string]*decide.Record{}, making: map[string]*decide.Record{}, names: map[string]bool{}, versions: map[*decide.Resource]string{}}
+	users = &claimUsers{mounting: map[string][]claimUser{}, making: map[string][]claimUser{}, names: map[string]bool{}, versions: map[*decide.Resource]string{}}
 	// The last two cover the time between two Pods, as in a restart, if lapse may list them.
 	for i, name := range []string{"pods", "statefulsets.apps", "deployments.apps", "cronjobs.batch"} {
 		resource := c.reader.Resource(schema.ParseGroupResource(name))
@@ -86,7 +102,7 @@ func (c *claims) read(ctx context.Context, namespace string) (users *claimUsers,
 			if read.LaterPage {
 				requests += bodyCost
 			}
-			users.add(c.reader.Guards.Record(resource, read.Meta), read.Body)
+			users.add(claimUser{c.reader.Guards.Record(resource, read.Meta), metav1.GetControllerOf(read.Meta)}, read.Body)
 		})
 		switch {
 		case err == nil:
@@ -119,12 +135,12 @@ func (u *claimUsers) predates(claim *decide.Record) bool {
 	return false
 }
 
-func (u *claimUsers) add(user *decide.Record, body map[string]any) {
+func (u *claimUsers) add(user claimUser, body map[string]any) {
 	for _, name := range decide.ClaimsMounted(user.Key().Resource, body) {
-		u.mounting[name], u.names[user.Key().Name()] = user, true
+		u.mounting[name], u.names[user.Key().Name()] = append(u.mounting[name], user), true
 	}
 	for _, stem := range decide.ClaimStems(body) {
-		u.making[stem], u.names[user.Key().Name()] = user, true
+		u.making[stem], u.names[user.Key().Name()] = append(u.making[stem], user), true
 	}
 }
 

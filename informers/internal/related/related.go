@@ -101,6 +101,22 @@ func (r *Relations) Refresh(ctx context.Context, record *decide.Record) {
 	r.Graph.Reread(ctx, record.Key())
 }
 
+// Revisit is Refresh and Recheck for a member of a release, but for the users of a claim.
+func (r *Relations) Revisit(ctx context.Context, record *decide.Record) {
+	if !record.Key().Resource.Namespaced {
+		r.Inspect(ctx, record, true)
+	}
+	r.Graph.Reread(ctx, record.Key())
+	if protected, held := r.Graph.Recheck(ctx, record, metav1.DeletePropagationForeground); held {
+		r.contents.recheck(ctx, protected)
+	}
+}
+
+// Resolve returns nil for a kind that is known not to be served, though an object had it at that time.
+func (r *Relations) Resolve(kind schema.GroupVersionKind, seen time.Time) (*decide.Resource, error) {
+	return r.reader.Resolve(kind, seen)
+}
+
 // Recheck reads again just what the verdict rests on by no watch. It is for an object that is kept, or is not due yet.
 func (r *Relations) Recheck(ctx context.Context, verdict decide.Verdict) {
 	if verdict.Reason != decide.ProtectedDependent {

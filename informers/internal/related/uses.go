@@ -96,7 +96,7 @@ func (u *uses) inspect(ctx context.Context, record *decide.Record) {
 	}
 	if key.Resource.IsClaims() {
 		var maker *decide.Record
-		if found.veto, maker = u.claims.inspect(ctx, record); mayBeCopy && maker != nil {
+		if found.veto, maker = u.claims.inspect(ctx, record, func(claimUser) bool { return true }); mayBeCopy && maker != nil {
 			found.inherited = inheritedFrom(maker)
 		}
 	}
@@ -147,15 +147,7 @@ func (r *Relations) Inheritances() map[types.UID]decide.Mark {
 // above looks for a workload with a TTL or a protection of its own, from an object's controller upwards.
 func (u *uses) above(ctx context.Context, namespace string, controller *metav1.OwnerReference) decide.Veto {
 	for depth := 0; controller != nil && depth < maxControllers; depth++ {
-		resource, err := u.reader.Resolve(schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind), time.Time{})
-		read := workload{err: err}
-		if resource != nil && resource.Namespaced {
-			id := decide.ObjectID{Resource: resource.GroupResource(), Namespace: namespace, Name: controller.Name}
-			read = u.workloads.Get(id, func() (workload, int) {
-				got, err := u.reader.read(ctx, id, false)
-				return workload{got.Meta, err}, 1
-			})
-		}
+		resource, read := u.readController(ctx, namespace, controller)
 		switch {
 		case errors.Is(read.err, graph.ErrDenied):
 			u.reader.Refused(resource, decide.Get, "a TTL that one of them hands down to its Pods counts as theirs")
@@ -173,6 +165,47 @@ func (u *uses) above(ctx context.Context, namespace string, controller *metav1.O
 		}
 	}
 	return decide.Veto{}
+}
+
+func (u *uses) readController(ctx context.Context, namespace string, controller *metav1.OwnerReference) (*decide.Resource, workload) {
+	resource, err := u.reader.Resolve(schema.FromAPIVersionAndKind(controller.APIVersion, controller.Kind), time.Time{})
+	if resource == nil || !resource.Namespaced {
+		return resource, workload{err: err}
+	}
+	id := decide.ObjectID{Resource: resource.GroupResource(), Namespace: namespace, Name: controller.Name}
+	return resource, u.workloads.Get(id, func() (workload, int) {
+		got, err := u.reader.read(ctx, id, false)
+		return workload{got.Meta, err}, 1
+	})
+}
+
+// UseBeyond is the zero Veto unless a claim is, or may be, in use by something that stays when those objects go.
+func (r *Relations) UseBeyond(ctx context.Context, claim *decide.Record, goes func(types.UID) bool) decide.Veto {
+	veto, _ := r.uses.claims.inspect(ctx, claim, func(user claimUser) bool {
+		terminating, _ := user.Deletion()
+		return terminating.IsZero() && !goes(user.UID()) && !r.uses.goesWithController(ctx, claim.Key().Namespace(), user.controller, goes)
+	})
+	return veto
+}
+
+// goesWithController reports false unless a controller above is known to go, or to have gone.
+func (u *uses) goesWithController(ctx context.Context, namespace string, controller *metav1.OwnerReference, goes func(types.UID) bool) bool {
+	for depth := 0; controller != nil && depth < maxControllers; depth++ {
+		if goes(controller.UID) {
+			return true
+		}
+		switch resource, read := u.readController(ctx, namespace, controller); {
+		case read.err != nil || resource == nil || !resource.Namespaced:
+			return false
+		case read.meta == nil || read.meta.UID != controller.UID:
+			return true
+		case read.meta.DeletionTimestamp != nil:
+			return decide.FinalizerPropagation(read.meta) != metav1.DeletePropagationOrphan
+		default:
+			controller = metav1.GetControllerOfNoCopy(read.meta)
+		}
+	}
+	return false
 }
 
 func inheritedFrom(workload *decide.Record) decide.Veto {

@@ -49,7 +49,7 @@ func (s *Set) Look(look LookConfig) *Look {
 	setting := holders.Setting{Sources: s.config.Sources, Snapshots: s.config.Snapshots, Clock: s.config.Clock}
 	now := func() time.Time { return look.Now }
 	return &Look{config: s.config, look: look, records: map[decide.Key][]*decide.Record{}, doubts: map[decide.Origin]decide.Veto{}, parts: parts{
-		guards: s.guards, groups: groups.New(),
+		guards: s.guards, groups: groups.New(), now: now,
 		usage:    usage.New(usage.Config{Setting: setting, Naming: true, Changed: func([]decide.Key) {}, Now: now}),
 		rollouts: rollouts.New(rollouts.Config{Setting: setting, Changed: func([]string) {}, Now: now}),
 	}}

@@ -16,6 +16,7 @@ type parts struct {
 	usage    *usage.Tracker
 	rollouts *rollouts.Tracker
 	groups   *groups.Set
+	now      func() time.Time
 }
 
 // track passes on all that the rules which stand have made of one object. It returns the others that have moved in
@@ -43,7 +44,7 @@ func (p parts) track(key decide.Key, records []*decide.Record, stands func(*deci
 					candidate = record
 				}
 			}
-			if rule.KeepNewest > 0 && !p.guards.KeepsItself(record) {
+			if rule.KeepNewest > 0 && p.guards.TakesPlace(record) && !p.isPending(record) {
 				entries = append(entries, groups.Entry{Record: record, Rule: rule, At: seenSince(rule)})
 			}
 		}
@@ -69,5 +70,13 @@ func (p parts) Start(record *decide.Record, rule *decide.Rule) (time.Time, decid
 
 // Displaced implements decide.Relations.
 func (p parts) Displaced(record *decide.Record, rule *decide.Rule) (time.Time, decide.Veto) {
+	if p.isPending(record) {
+		return time.Time{}, decide.Veto{Reason: decide.NotFinished, Detail: "it is pending, so it neither counts nor goes"}
+	}
 	return p.groups.Displaced(record, rule)
+}
+
+func (p parts) isPending(record *decide.Record) bool {
+	until := record.PendingUntil()
+	return !until.IsZero() && until.After(p.now())
 }

@@ -61,6 +61,8 @@ type Set struct {
 	store    store
 	// tracking makes the reading of an object's records, and what follows from them, one step.
 	tracking sync.Mutex
+	// pending has a timer for each release that takes no place in its group until it counts as failed. tracking guards it.
+	pending map[decide.Key]clock.Timer
 
 	moved  wake.Signal
 	mu     sync.Mutex
@@ -79,7 +81,7 @@ func (r *ruleSet) stands(rule *decide.Rule) bool { return r.lineages[rule.Lineag
 
 // New returns a Set with no rule.
 func New(config Config) *Set {
-	s := &Set{config: config, moved: wake.NewSignal(), catchUps: fresh.New[decide.Area, holders.CatchUp](config.Clock)}
+	s := &Set{config: config, pending: map[decide.Key]clock.Timer{}, moved: wake.NewSignal(), catchUps: fresh.New[decide.Area, holders.CatchUp](config.Clock)}
 	s.rules.Store(&ruleSet{})
 	setting := holders.Setting{
 		Sources: config.Sources, Snapshots: config.Snapshots, Recall: s.Recall, Observer: config.Observer, Clock: config.Clock,
@@ -91,7 +93,7 @@ func New(config Config) *Set {
 		},
 	}
 	s.parts = parts{
-		guards: config.Guards, groups: groups.New(),
+		guards: config.Guards, groups: groups.New(), now: config.Clock.Now,
 		usage:    usage.New(usage.Config{Setting: setting, Changed: s.useChanged, Now: config.Clock.Now}),
 		rollouts: rollouts.New(rollouts.Config{Setting: setting, Changed: s.rolledOut, Now: config.Clock.Now}),
 	}
@@ -174,9 +176,24 @@ func (s *Set) Refresh(key decide.Key) {
 	}
 	s.tracking.Lock()
 	defer s.tracking.Unlock()
-	moved, clocked := s.track(key, s.config.Matches.Records(key), s.rules.Load().stands, func(rule *decide.Rule) time.Time { return s.config.Matches.SeenSince(rule, key) })
+	records := s.config.Matches.Records(key)
+	s.awaitFailureLocked(key, records)
+	moved, clocked := s.track(key, records, s.rules.Load().stands, func(rule *decide.Rule) time.Time { return s.config.Matches.SeenSince(rule, key) })
 	if s.announce(moved...); clocked {
 		s.config.StoreSoon()
+	}
+}
+
+func (s *Set) awaitFailureLocked(key decide.Key, records []*decide.Record) {
+	if timer := s.pending[key]; timer != nil {
+		timer.Stop()
+		delete(s.pending, key)
+	}
+	if i := slices.IndexFunc(records, s.isPending); i >= 0 {
+		s.pending[key] = s.config.Clock.AfterFunc(records[i].PendingUntil().Sub(s.now()), func() {
+			s.Refresh(key)
+			s.announce(key)
+		})
 	}
 }
 

@@ -38,6 +38,8 @@ type Snapshot struct {
 	*access.Permissions
 	// Labelled watches the objects with the TTL label, "never" among them, and Protected those that a protection label picks.
 	Labelled, Protected []*Records
+	// Releases watches Helm's, with or without the label. No guard rests on it.
+	Releases []*Records
 	// Namespaces has one watcher of them all or, if lapse runs on Roles alone, one for each that it may get.
 	Namespaces []*Namespaces
 	// Definitions watches the CRDs and APIServices, which say what discovery should have.
@@ -62,7 +64,7 @@ type Snapshot struct {
 
 func (s *Snapshot) index() {
 	s.labelledIn, s.namespaces, s.unwatched = map[decide.Area]*Records{}, map[string]*Namespaces{}, nil
-	for _, w := range s.Labelled {
+	for _, w := range slices.Concat(s.Labelled, s.Releases) {
 		if w.Access == watch.ByWatch {
 			s.labelledIn[w.Area] = w
 		}
@@ -96,10 +98,10 @@ func (s *Snapshot) Essential() []*watch.Watch {
 
 // Watches returns all.
 func (s *Snapshot) Watches() []*watch.Watch {
-	return slices.Concat(s.Essential(), WatchesOf(s.Policies, s.Exceptions), WatchesOf(s.Filters))
+	return slices.Concat(s.Essential(), WatchesOf(s.Policies, s.Exceptions), WatchesOf(s.Filters), WatchesOf(s.Releases))
 }
 
-// Record returns the last known version of an object with the TTL label, or nil.
+// Record returns the last known version of an object with the TTL label, or of a release, or nil.
 func (s *Snapshot) Record(key decide.Key) *decide.Record {
 	for where := range key.Areas() {
 		if w := s.labelledIn[where]; w != nil {

@@ -40,6 +40,9 @@ type page struct {
 
 // List hands over the objects one by one, and returns the version at which it began.
 func (s Source) List(ctx context.Context, selector string, take func(Item)) (version string, err error) {
+	if s.fold != nil {
+		return s.listReleases(ctx, Source.List, take)
+	}
 	for next, err := range s.pages(ctx, selector) {
 		if err != nil {
 			return "", err

@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 	"github.com/kube-lapse/lapse/informers/internal/excerpt"
 )
 
@@ -57,6 +58,9 @@ type Source struct {
 	excerpts  *excerpts // nil if lists and watches bring whole bodies, or none
 	fleeting  bool
 	byFields  string // a field selector
+	byLabels  string // a label selector that takes the place of any other
+	// fold is nil but for releases. The other fields are then those of their records.
+	fold *fold
 }
 
 // Metadata returns a Source of the objects' metadata.
@@ -65,8 +69,11 @@ func (c *Client) Metadata(where decide.Area) Source { return c.Of(where, false) 
 // Bodies returns a Source of whole objects.
 func (c *Client) Bodies(where decide.Area) Source { return c.Of(where, true) }
 
-// Of is Bodies or Metadata.
+// Of is Bodies or Metadata. A release has only metadata.
 func (c *Client) Of(where decide.Area, bodies bool) Source {
+	if where.Resource.IsReleases() {
+		return Source{client: c, resource: where.Resource.Stored(), namespace: where.Namespace, byLabels: helm.Selector, fold: &fold{}}
+	}
 	return Source{client: c, resource: where.Resource, namespace: where.Namespace, bodies: bodies}
 }
 
@@ -93,9 +100,9 @@ func (s Source) excerpting(parts decide.Parts) Source {
 	return s
 }
 
-// JustMetadata returns a Source of the same objects' metadata, which is not Fleeting.
+// JustMetadata returns a Source of the same objects' metadata, which is not Fleeting. For releases that is their records'.
 func (s Source) JustMetadata() Source {
-	s.bodies, s.excerpts, s.fleeting = false, nil, false
+	s.bodies, s.excerpts, s.fleeting, s.fold = false, nil, false, nil
 	return s
 }
 
@@ -133,6 +140,7 @@ func (s Source) Only(name string) Source {
 
 // request returns a list or a watch.
 func (s Source) request(options metav1.ListOptions) *rest.Request {
+	options.LabelSelector = cmp.Or(s.byLabels, options.LabelSelector)
 	return RequestFor(s.client.lists, s.resource.GroupVersionResource, s.namespace).SetHeader("Accept", s.accept(!options.Watch)).
 		SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
@@ -148,6 +156,9 @@ func RequestFor(client rest.Interface, resource schema.GroupVersionResource, nam
 
 // Get reads one object.
 func (s Source) Get(ctx context.Context, name string) (Item, error) {
+	if s.fold != nil {
+		return s.getRelease(ctx, name)
+	}
 	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	if s.bodies {
@@ -181,7 +192,7 @@ func (s Source) GetByList(ctx context.Context, name string) (read Item, err erro
 
 // Fetch is Get, or GetByList if that is all that the verbs allow.
 func (s Source) Fetch(ctx context.Context, name string, allowed decide.Verbs) (Item, error) {
-	if allowed.Has(decide.List) && !allowed.Has(decide.Get) {
+	if allowed.Has(decide.List) && !allowed.Has(decide.Get) && s.fold == nil {
 		return s.GetByList(ctx, name)
 	}
 	return s.Get(ctx, name)

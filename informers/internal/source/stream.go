@@ -2,6 +2,7 @@ package source
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -28,7 +29,12 @@ const (
 type Event struct {
 	Type apiwatch.EventType
 	Item
+	// after is set if the Item is not what the event was about.
+	after string
 }
+
+// Version returns that from which another request goes on after the event.
+func (e Event) Version() string { return cmp.Or(e.after, e.Meta.ResourceVersion) }
 
 // Stream is one watch request. It has no goroutine, and reads an event only when asked for it.
 type Stream interface {
@@ -40,6 +46,9 @@ type Stream interface {
 
 // Watch opens one request. It returns io.EOF if the connection is lost before the answer.
 func (s Source) Watch(ctx context.Context, options metav1.ListOptions) (Stream, error) {
+	if s.fold != nil {
+		return s.watchReleases(ctx, options)
+	}
 	var contentType string
 	options.Watch, options.FieldSelector = true, s.byFields
 	body, err := s.request(options).Stream(context.WithValue(ctx, contentTypeKey{}, &contentType))

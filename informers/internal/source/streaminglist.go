@@ -16,6 +16,9 @@ var errNoStream = errors.New("the streaming list did not complete")
 // StreamList is List in one watch request, which costs the API server far less than pages do. A server that lacks it
 // may never end it, so the caller needs a deadline.
 func (s Source) StreamList(ctx context.Context, selector string, take func(Item)) (version string, err error) {
+	if s.fold != nil {
+		return s.listReleases(ctx, Source.StreamList, take)
+	}
 	options, enabled, err := watchlist.PrepareWatchListOptionsFromListOptions(metav1.ListOptions{LabelSelector: selector})
 	if err != nil || !enabled {
 		return "", errNoStream

@@ -87,6 +87,7 @@ func (a *attempt[T]) firstList() (version string, err error) {
 		stopStream()
 	})
 	defer a.silence.Stop()
+	a.config.Source.OnProgress(func() { a.silence.Reset(listSilence) })
 	if a.Access == ByWatch {
 		version, err = a.config.Source.StreamList(streaming, a.Selector, a.takeListed)
 	}
@@ -135,7 +136,7 @@ func (a *attempt[T]) follow(version string) error {
 			if event.Live, event.Gone = true, event.Type == apiwatch.Deleted; event.Type != apiwatch.Bookmark {
 				a.take(event.Type, event.Item)
 			}
-			a.position.set(event.Meta.ResourceVersion)
+			a.position.set(event.Version())
 		},
 	})
 }

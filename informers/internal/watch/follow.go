@@ -103,7 +103,7 @@ func (c *following) drain(ctx context.Context, stream source.Stream, heard func(
 		case err != nil:
 			return err
 		}
-		c.Version = event.Meta.ResourceVersion
+		c.Version = event.Version()
 		c.Take(event)
 	}
 	return ctx.Err()

@@ -16,9 +16,27 @@ func (b *Builder) labelled(spec watch.Spec) recordConfig {
 	if b.config.Objects == nil || spec.Access != watch.ByWatch || !b.config.Scope.HasResource(spec.Resource) {
 		return b.protected(spec)
 	}
+	return b.expiring(spec, b.newProtections(spec.Resource))
+}
+
+// releases protect nothing: their records do, as Secrets.
+func (b *Builder) releases(spec watch.Spec) recordConfig {
+	if b.config.Objects != nil {
+		return b.expiring(spec, protections{})
+	}
+	return recordConfig{Source: b.config.Sources.Metadata(spec.Area).Fleeting(), Reduce: func(_ context.Context, read source.Item, _ *watch.Store[*decide.Record]) (*decide.Record, bool) {
+		record := b.config.Guards.Record(spec.Resource, read.Meta)
+		if record.HasTTL() {
+			b.config.Labelled(read, record)
+		}
+		return record, false
+	}}
+}
+
+func (b *Builder) expiring(spec watch.Spec, protected protections) recordConfig {
 	name, m := spec.Resource.String(), b.config.Metrics
 	l := &labelHandler{
-		Config: &b.config, resource: spec.Resource, protections: b.newProtections(spec.Resource),
+		Config: &b.config, resource: spec.Resource, protections: protected,
 		tracked:  gaugePart{gauge: m.Tracked.WithLabelValues(name)},
 		eligible: gaugePart{gauge: m.Eligible.WithLabelValues(name, decide.LabelRule().Name)},
 		invalid:  gaugePart{gauge: m.Invalid.WithLabelValues(name)},
@@ -39,7 +57,7 @@ type labelHandler struct {
 }
 
 func (l *labelHandler) inScope(record *decide.Record) bool {
-	return l.Scope.HasNamespaceOf(record.Key()) && l.Scope.Shard.Has(record.Key())
+	return !record.IsRevision() && l.Scope.HasNamespaceOf(record.Key()) && l.Scope.Shard.Has(record.Key())
 }
 
 // reduce moves a deadline that a change has put in the past, so that no worker can find the record without that.
@@ -96,13 +114,13 @@ func (l *labelHandler) ended() {
 }
 
 func (l *labelHandler) stopped() {
-	if l.protections.from.Lose(); l.mayHaveStrays {
+	if l.protections.lose(); l.mayHaveStrays {
 		l.Objects.Sweep()
 	}
 }
 
 func (l *labelHandler) count(record *decide.Record, delta int) {
-	if record == nil {
+	if record == nil || l.resource.IsReleases() && !record.HasTTL() {
 		return
 	}
 	l.tracked.add(delta)

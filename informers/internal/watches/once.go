@@ -35,7 +35,7 @@ func (b *Builder) ListOnce(ctx context.Context, assumed *access.Permissions, nam
 	}
 	always := func(w *watch.Watch, err error) { failed(w.Spec, err) }
 	listEach(ctx, &lists, next.Namespaces, always)
-	listEach(ctx, &lists, slices.Concat(next.Labelled, next.Protected), noted)
+	listEach(ctx, &lists, slices.Concat(next.Labelled, next.Protected, next.Releases), noted)
 	listEach(ctx, &lists, slices.Concat(next.Policies, next.Exceptions), always)
 	listEach(ctx, &lists, slices.Concat(next.Definitions, next.KyvernoRoles), func(*watch.Watch, error) {})
 	_ = lists.Wait() // lists report through failed
@@ -68,6 +68,7 @@ func (b *Builder) wantedOnce(assumed *access.Permissions, namespace string) (wan
 			spec.Name, spec.Access = namespace, watch.ByGet
 		}
 		want.labelled = append(want.labelled, spec)
+		b.wantReleases(&want, assumed.Catalog, spec.Area)
 		switch listed := assumed.ListsSomewhere(resource); {
 		case resource.IsNamespaces():
 			want.namespaces = b.namespacesOnce(assumed, spec)
@@ -118,6 +119,7 @@ func withoutUnread(known *snapshot.Snapshot) *snapshot.Snapshot {
 	unread := func(w *watch.Watch) bool { return !w.Health().Live() }
 	unseen := func(w *watch.Watch) bool { return refused(w) || !known.ListsSomewhere(w.Resource) }
 	next.Labelled, next.Protected, next.Namespaces = without(known.Labelled, unseen), without(known.Protected, unseen), without(known.Namespaces, refused)
+	next.Releases = nil // Config.Labelled has had them
 	next.Definitions, next.KyvernoRoles, next.Filters = without(known.Definitions, unread), without(known.KyvernoRoles, unread), without(known.Filters, unread)
 	return &next
 }

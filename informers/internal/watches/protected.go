@@ -15,7 +15,7 @@ import (
 
 type recordConfig = watch.Config[*decide.Record]
 
-// protections gives the graph the protected objects of one watch.
+// protections gives the graph the protected objects of one watch. The zero value gives it nothing.
 type protections struct {
 	from *graph.Source
 	wake func(decide.Dependency)
@@ -27,17 +27,34 @@ func (b *Builder) newProtections(resource *decide.Resource) protections {
 }
 
 func (p protections) put(_, _, current *decide.Record) {
-	p.from.Protect(current.Key().ID(), related.TiesOf(current))
+	if p.from != nil {
+		p.from.Protect(current.Key().ID(), related.TiesOf(current))
+	}
+}
+
+func (p protections) lose() {
+	if p.from != nil {
+		p.from.Lose()
+	}
 }
 
 func (p protections) remove(record *decide.Record) {
+	if p.from == nil {
+		return
+	}
 	key := record.Key()
+	if record.Protected() {
+		defer p.wake(decide.OnProtections(key.Namespace()))
+	}
 	if p.from.End(key.ID()); key.Resource.Group == appsv1.GroupName { // its Pods' TTL may be their own now
 		p.wake(decide.OnWorkloads(key.Namespace()))
 	}
 }
 
 func (p protections) listed(store *watch.Store[*decide.Record]) {
+	if p.from == nil {
+		return
+	}
 	p.from.EndFunc(func(id decide.ObjectID) bool {
 		record := store.Get(path.Join(id.Namespace, id.Name))
 		return record == nil || !record.Protected()
@@ -50,7 +67,7 @@ func (b *Builder) protected(spec watch.Spec) recordConfig {
 		Source: b.config.Sources.Metadata(spec.Area).Fleeting(), Handler: watch.Handler[*decide.Record]{Put: p.put, Remove: p.remove, Listed: p.listed, Stopped: p.from.Lose},
 		Reduce: func(_ context.Context, read source.Item, _ *watch.Store[*decide.Record]) (*decide.Record, bool) {
 			record := b.config.Guards.Record(spec.Resource, read.Meta)
-			if b.config.Labelled != nil && spec.Selector == decide.TTLLabel && record.HasTTL() {
+			if b.config.Labelled != nil && spec.Selector == decide.TTLLabel && record.HasTTL() && !record.IsRevision() {
 				b.config.Labelled(read, record)
 			}
 			return record, record.Protected() && !b.config.Snapshots.Load().Withholds(decide.List, record.Key().Area())

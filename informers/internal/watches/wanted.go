@@ -21,7 +21,7 @@ const notOfDefinitions = "kube-aggregator.kubernetes.io/automanaged!=true"
 
 // wanted says what each group of a snapshot is to read.
 type wanted struct {
-	labelled, protected, namespaces, definitions, policies, exceptions, kyvernoRoles, filters, stops, installs []watch.Spec
+	labelled, protected, releases, namespaces, definitions, policies, exceptions, kyvernoRoles, filters, stops, installs []watch.Spec
 }
 
 // Next returns the snapshot for those permissions. A watcher goes on for as long as it is wanted; the new ones are not started.
@@ -35,8 +35,10 @@ func (b *Builder) Next(found *access.Permissions) *snapshot.Snapshot {
 			b.wantGuards(&want, watch.Spec{Area: where, Access: watch.ByList})
 		case grant.OfTenant:
 			b.wantGuards(&want, watch.Spec{Area: where})
+			b.wantReleases(&want, found.Catalog, where)
 		default:
 			b.wantGuards(&want, watch.Spec{Area: where})
+			b.wantReleases(&want, found.Catalog, where)
 			b.wantOthers(&want, where)
 		}
 	}
@@ -59,6 +61,13 @@ func (b *Builder) wantGuards(want *wanted, spec watch.Spec) {
 	spec.Selector = decide.TTLLabel
 	want.labelled = append(want.labelled, spec)
 	want.protected = append(want.protected, b.protectionSpecs(spec)...)
+}
+
+// wantReleases adds their watch if the area has their records. No label can select it: only the highest revision counts.
+func (b *Builder) wantReleases(want *wanted, served *access.Catalog, where decide.Area) {
+	if served.Releases != nil && where.Resource == served.Releases.Stored() && b.config.Scope.HasResource(served.Releases) {
+		want.releases = append(want.releases, watch.Spec{Area: served.Releases.In(where.Namespace)})
+	}
 }
 
 // protectionSpecs gives each selector a watch of its own, as selectors have no OR.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 const completionTimeout = 3 * time.Second
@@ -33,7 +34,7 @@ func (k *kube) completeResources(command *cobra.Command, _ []string, typed strin
 	defer cancel()
 	served, err := k.discover(ctx)
 	if err != nil {
-		served = offline.Resources(nil)
+		served = decide.WithReleases(offline.Resources(nil))
 	}
 	for _, resource := range served {
 		names = append(names, resource.String())
@@ -72,14 +73,18 @@ func (k *kube) names(ctx context.Context, kind string) (names []string) {
 	} else if !resource.Namespaced {
 		namespace = ""
 	}
+	options, nameOf := metav1.ListOptions{Limit: 5000}, (*metav1.ObjectMeta).GetName
+	if resource.IsReleases() {
+		options.LabelSelector, nameOf = helm.Selector, func(record *metav1.ObjectMeta) string { return record.Labels["name"] }
+	}
 	if client, err := metadata.NewForConfig(config); err == nil {
-		if list, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).List(ctx, metav1.ListOptions{Limit: 5000}); err == nil {
+		if list, err := client.Resource(resource.Stored().GroupVersionResource).Namespace(namespace).List(ctx, options); err == nil {
 			for _, item := range list.Items {
-				names = append(names, decide.Printable(item.Name))
+				names = append(names, decide.Printable(nameOf(&item.ObjectMeta)))
 			}
 		}
 	}
-	return names
+	return slices.Compact(names)
 }
 
 func startingWith(typed string, names []string) []string {

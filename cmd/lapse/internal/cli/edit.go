@@ -32,7 +32,7 @@ func (e *editor) apply(args []string, change edit.Change) error {
 	if !slices.Contains([]string{"none", "false", "true", "client", "server"}, e.dryRun) {
 		return fmt.Errorf("--dry-run is %q: write --dry-run, or leave it out", e.dryRun)
 	}
-	infos, err := e.kube.objects(args)
+	targets, err := e.kube.targets(e.Context(), args)
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (e *editor) apply(args []string, change edit.Change) error {
 		controller, notes, err := e.kube.controller(ctx)
 		return controller, slices.Concat(notes, haltNotes(controller)), err
 	}})
-	err = editing.Apply(e.Context(), change, infos)
+	err = editing.Apply(e.Context(), change, targets)
 	printNotes(e.Command, editing.Notes())
 	return err
 }

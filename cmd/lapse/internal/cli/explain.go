@@ -145,7 +145,7 @@ func (c *explainCommand) addArchived(answer explanation, liveErr error, query re
 		Resource: last.Resource, Namespace: last.Namespace, Name: last.Name, UID: string(last.UID),
 		Reason: decide.Reason(last.Reason), Rule: last.Rule, Deadline: last.Deadline, Detail: "lapse deleted it at " + preview.Stamp(last.Time) + howDeleted(last),
 	}}
-	if !last.Omitted {
+	if !last.Omitted || last.Part != "" {
 		answer.Changes = []string{fmt.Sprintf(`"lapse restore --archive %s %s" brings it back`, c.archive, answer.Spelling())}
 	}
 	if !apierrors.IsNotFound(liveErr) {
@@ -198,6 +198,14 @@ func printExplanation(out page, e explanation, now time.Time) error {
 		}
 		return []string{string(e.Guards[i].Guard), "no"}
 	})
+	for _, group := range []struct {
+		title   string
+		members []preview.Member
+	}{{"Members:", e.Members}, {"Left behind:", e.LeftBehind}} {
+		table(group.title, len(group.members), func(i int) []string {
+			return []string{group.members[i].String(), cmp.Or(group.members[i].Namespace, "-"), group.members[i].Detail}
+		})
+	}
 	table("Events:", len(e.Events), func(i int) []string {
 		return []string{preview.Stamp(e.Events[i].Time), e.Events[i].Reason, e.Events[i].Message}
 	})

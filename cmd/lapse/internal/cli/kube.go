@@ -26,6 +26,8 @@ import (
 	"github.com/kube-lapse/lapse/informers"
 )
 
+var errNoMatch = errors.New("no object matches the selector")
+
 // kube is a cluster as kubectl's flags choose it.
 type kube struct {
 	*genericclioptions.ConfigFlags
@@ -103,19 +105,21 @@ func checkNamespace(name string) error {
 	return nil
 }
 
-// resolve asks the cluster only for a name that is not one of Kubernetes' own.
+// resolve asks the cluster only for a name that is not one of Kubernetes' own. A release is Helm's, unless a CRD has that name.
 func (k *kube) resolve(ctx context.Context, text string) (*decide.Resource, error) {
 	name, err := decide.ParseResourceName(text)
 	if err != nil {
 		return nil, err
 	}
-	named := decide.Named(offline.Resources(nil), name.Names)
+	named := decide.Named(decide.WithReleases(offline.Resources(nil)), name.Names)
 	if len(named) == 0 {
 		served, err := k.discover(ctx)
-		if err != nil {
+		switch named = decide.Named(served, name.Names); {
+		case len(named) == 0 && decide.MayMeanReleases(text):
+			return releaseResource(), nil
+		case err != nil:
 			return nil, fmt.Errorf("%q is not one of Kubernetes' own resources, and the cluster cannot be asked: %w", text, err)
 		}
-		named = decide.Named(served, name.Names)
 	}
 	return decide.OnlyResource(text, named)
 }
@@ -156,7 +160,7 @@ func (k *kube) objects(args []string) ([]*resource.Info, error) {
 	infos, err := resource.NewBuilder(k).Unstructured().NamespaceParam(namespace).DefaultNamespace().AllNamespaces(k.allNamespaces).
 		LabelSelectorParam(k.selector).ResourceTypeOrNameArgs(false, args...).RequestChunksOf(500).Flatten().Do().Infos()
 	if err == nil && len(infos) == 0 {
-		err = fmt.Errorf("no object matches the selector %q", k.selector)
+		err = fmt.Errorf("%w %q", errNoMatch, k.selector)
 	}
 	return infos, err
 }

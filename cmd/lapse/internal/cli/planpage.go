@@ -35,12 +35,29 @@ func printPlan(out page, plan *preview.Plan, head planHead, now time.Time, wide 
 			out.row(titles...)
 		}
 		out.row(cells...)
+		printMembers(out, titles, verdict)
+		rows += len(verdict.Members)
 	}
 	if heading != nil {
 		out.row()
 	}
 	printTotals(out, head, quiet)
 	return out.flush()
+}
+
+// printMembers gives each a row below that of its release.
+func printMembers(out page, titles []string, release preview.Verdict) {
+	for _, member := range slices.Concat(release.Members, release.LeftBehind) {
+		values := map[string]string{"NAMESPACE": cmp.Or(member.Namespace, "-"), "OBJECT": "  " + member.String(), "RULE": "with its release"}
+		if member.Detail != "" {
+			values["RULE"] = "stays, " + member.Detail
+		}
+		var cells []string
+		for _, title := range titles[:slices.Index(titles, "RULE")+1] {
+			cells = append(cells, values[title])
+		}
+		out.row(cells...)
+	}
 }
 
 func planRow(v preview.Verdict, now time.Time, withNamespace, wide bool) (titles, cells []string) {

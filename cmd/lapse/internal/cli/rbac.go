@@ -19,6 +19,7 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/offline"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/rules"
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 type rbacCommand struct {
@@ -66,7 +67,11 @@ func (c *rbacCommand) run(args []string) error {
 		if err != nil {
 			return err
 		}
-		c.verbs.Add(resource.GroupResource(), decide.AllVerbs)
+		if resource.IsReleases() {
+			c.addReleases()
+		} else {
+			c.verbs.Add(resource.GroupResource(), decide.AllVerbs)
+		}
 		c.parts, c.reach = append(c.parts, "for-"+resource.String()), append(c.reach, "")
 	}
 	if len(c.verbs) == 0 {
@@ -137,6 +142,10 @@ func (c *rbacCommand) addPolicies() error {
 		}
 		c.parts = append(c.parts, "policy-"+strings.ReplaceAll(draft.Document.Key().Path, "/", "."))
 		for _, resource := range rule.Resources {
+			if resource.IsReleases() {
+				c.addReleases()
+				continue
+			}
 			c.verbs.Add(resource.GroupResource(), decide.VerbsToRead) // without watch it would list at every tick
 			c.verbs.Add(resource.GroupResource(), rule.Verbs, rule.Names[resource]...)
 		}
@@ -154,7 +163,7 @@ func (c *rbacCommand) addPolicies() error {
 func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*decide.Resource, error) {
 	known := offline.Resources(files.Objects)
 	if !slices.ContainsFunc(drafts, func(draft offline.Draft) bool {
-		rule, err := draft.Policy.Rule(known)
+		rule, err := draft.Policy.Rule(decide.WithReleases(known))
 		return errors.Is(err, decide.ErrNotServed) || err == nil && (len(rule.Notes) > 0 || rule.From == decide.FromUnused)
 	}) {
 		return known, nil
@@ -166,6 +175,16 @@ func (c *rbacCommand) served(files *offline.Files, drafts []offline.Draft) ([]*d
 		}
 	}
 	return served, err
+}
+
+// addReleases adds what most charts are made of, and the right to make a lock.
+func (c *rbacCommand) addReleases() {
+	for _, resource := range helm.Usual() {
+		c.verbs.Add(resource, decide.AllVerbs)
+	}
+	c.verbs.Add(schema.GroupResource{Resource: "secrets"}, decide.Create)
+	c.verbs.Add(schema.GroupResource{Group: "apps", Resource: "replicasets"}, decide.Get)
+	c.notes = append(c.notes, "a release with a member of another kind stays until lapse may get and delete that: name those kinds too")
 }
 
 // addFollowed adds what shows a use or a rollout. That is watched in the whole cluster, for a namespaced policy too.

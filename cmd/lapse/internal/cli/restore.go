@@ -186,7 +186,9 @@ func (c *restoreCommand) printEntries(entries []restore.Entry, namespace string)
 	out.row([]string{"DELETED", "NAMESPACE", "OBJECT", "RULE", "NOTE", "DEADLINE", "UID"}[:columns]...)
 	for _, entry := range entries {
 		note := strings.TrimSpace(howDeleted(entry))
-		if entry.Omitted {
+		if entry.Omitted && entry.Part != "" {
+			note = "without its records"
+		} else if entry.Omitted {
 			note = "not archived"
 		}
 		out.row([]string{preview.Stamp(entry.Time), cmp.Or(entry.Namespace, "-"), entry.Resource + "/" + entry.Name, entry.Rule, note, preview.Stamp(entry.Deadline), string(entry.UID)}[:columns]...)

@@ -103,7 +103,7 @@ func (c *validateCommand) judge(controller preview.Controller, cluster *offline.
 	if err != nil {
 		return nil, err
 	}
-	for _, key := range cluster.Keys {
+	for _, key := range slices.Concat(cluster.Keys, cluster.Releases()) {
 		explained, err := taken.Explain(c.Context(), key.Resource.GroupResource(), key.Namespace(), key.Name(), nil)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)

@@ -5,21 +5,15 @@ package edit
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
-	"github.com/kube-lapse/lapse/decide"
 )
 
 // Config is what an Editor needs.
@@ -43,16 +37,6 @@ type Editor struct {
 	notes      []string
 }
 
-// Target is an object as it was last read.
-type Target struct {
-	info *resource.Info
-	*unstructured.Unstructured
-}
-
-func (t Target) String() string {
-	return path.Join(t.info.Mapping.Resource.GroupResource().String(), t.info.Name)
-}
-
 // Change is what is to be done to each object.
 type Change struct {
 	make func(context.Context, *Editor, Target) error
@@ -66,15 +50,15 @@ func New(config Config) *Editor {
 }
 
 // Apply changes the objects. Several are first tried as dry runs, so that a change that fails for one is made to none.
-func (e *Editor) Apply(ctx context.Context, change Change, infos []*resource.Info) error {
-	if len(infos) > 1 && !e.config.DryRun && !change.partly {
+func (e *Editor) Apply(ctx context.Context, change Change, targets []Target) error {
+	if len(targets) > 1 && !e.config.DryRun && !change.partly {
 		e.rehearsing = true
-		err := e.changeAll(ctx, change, infos)
+		err := e.changeAll(ctx, change, targets)
 		if e.rehearsing = false; err != nil {
-			return fmt.Errorf("%w\nnone of the %d objects was changed", err, len(infos))
+			return fmt.Errorf("%w\nnone of the %d objects was changed", err, len(targets))
 		}
 	}
-	return e.changeAll(ctx, change, infos)
+	return e.changeAll(ctx, change, targets)
 }
 
 // Notes says what limits the verdicts so far.
@@ -87,17 +71,21 @@ func (e *Editor) Notes() []string {
 }
 
 // changeAll goes on after an object's failure, and tries again if the object has changed meanwhile.
-func (e *Editor) changeAll(ctx context.Context, change Change, infos []*resource.Info) error {
+func (e *Editor) changeAll(ctx context.Context, change Change, targets []Target) error {
 	var failures []error
-	for _, info := range infos {
+	for _, t := range targets {
 		if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-			err := change.make(ctx, e, Target{info, info.Object.(*unstructured.Unstructured)})
-			if apierrors.IsConflict(err) {
-				return cmp.Or(info.Get(), err)
+			err := change.make(ctx, e, t)
+			if !apierrors.IsConflict(err) {
+				return err
 			}
-			return err
+			current, readErr := t.origin.reread(ctx)
+			if readErr == nil {
+				t.Unstructured = current
+			}
+			return cmp.Or(readErr, err)
 		}); err != nil {
-			failures = append(failures, fmt.Errorf("%s: %w", Target{info: info}, err))
+			failures = append(failures, fmt.Errorf("%s: %w", t, err))
 		}
 	}
 	return errors.Join(failures...)
@@ -112,8 +100,7 @@ func (e *Editor) foresee(ctx context.Context, t Target, change patch) (preview.V
 		}
 		e.controller, e.notes = &controller, notes
 	}
-	name := t.info.Mapping.Resource.GroupResource()
-	namespace := preview.Reach(t.info.Namespaced(), name.String(), t.info.Namespace, t.info.Name)
+	namespace := preview.Reach(t.GetNamespace() != "", t.resource.String(), t.GetNamespace(), t.GetName())
 	if e.previews[namespace] == nil {
 		taken, err := preview.Take(ctx, preview.Config{Controller: *e.controller, Namespace: namespace, Now: e.config.Now()})
 		if err != nil {
@@ -121,21 +108,16 @@ func (e *Editor) foresee(ctx context.Context, t Target, change patch) (preview.V
 		}
 		e.previews[namespace] = taken
 	}
-	explained, err := e.previews[namespace].Explain(ctx, name, t.info.Namespace, t.info.Name, change.amend)
+	explained, err := e.previews[namespace].Explain(ctx, t.resource, t.GetNamespace(), t.GetName(), change.amend)
 	if err != nil {
 		return preview.Verdict{}, err
 	}
 	return explained.Unhalted, nil
 }
 
-func (e *Editor) write(t Target, change patch, outcome preview.Verdict) error {
+func (e *Editor) write(ctx context.Context, t Target, change patch, outcome preview.Verdict) error {
 	change.UID = t.GetUID()
-	encoded, err := json.Marshal(map[string]patch{"metadata": change})
-	if err != nil {
-		return err
-	}
-	if _, err := resource.NewHelper(t.info.Client, t.info.Mapping).DryRun(e.config.DryRun || e.rehearsing).WithFieldManager(decide.CommandManager).
-		Patch(t.info.Namespace, t.info.Name, types.MergePatchType, encoded, nil); err != nil || e.rehearsing {
+	if err := t.origin.write(ctx, change, e.config.DryRun || e.rehearsing); err != nil || e.rehearsing {
 		return err
 	}
 	return e.config.Changed(t, outcome)

@@ -40,12 +40,12 @@ func (r *rig) apply(change Change, names ...string) (left []time.Duration, err e
 	config.GroupVersion, config.APIPath = &corev1.SchemeGroupVersion, "/api"
 	client, err := rest.RESTClientFor(config)
 	require.NoError(r.t, err)
-	var infos []*resource.Info
+	var targets []Target
 	for _, name := range names {
-		infos = append(infos, &resource.Info{
+		targets = append(targets, Object(&resource.Info{
 			Client: client, Namespace: "ci", Name: name, Object: r.api.Get("ConfigMap ci/" + name).DeepCopy(),
 			Mapping: &meta.RESTMapping{Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Scope: meta.RESTScopeNamespace},
-		})
+		}))
 	}
 	err = New(Config{
 		Now: time.Now,
@@ -58,7 +58,7 @@ func (r *rig) apply(change Change, names ...string) (left []time.Duration, err e
 			}
 			return nil
 		},
-	}).Apply(r.t.Context(), change, infos)
+	}).Apply(r.t.Context(), change, targets)
 	return left, err
 }
 

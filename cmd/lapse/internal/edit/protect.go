@@ -14,7 +14,7 @@ func Protect() Change {
 		if err := e.requireSeen(ctx, t); err != nil {
 			return err
 		}
-		return e.write(t, patch{Labels: map[string]*string{decide.ProtectLabel: new("true"), decide.RestoredLabel: nil}}, preview.Verdict{})
+		return e.write(ctx, t, patch{Labels: map[string]*string{decide.ProtectLabel: new("true"), decide.RestoredLabel: nil}}, preview.Verdict{})
 	}}
 }
 

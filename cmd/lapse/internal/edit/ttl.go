@@ -78,7 +78,7 @@ func (e *Editor) grant(ctx context.Context, t Target, wanted wish) error {
 			}
 		}
 	}
-	return e.write(t, wanted.patch, verdict)
+	return e.write(ctx, t, wanted.patch, verdict)
 }
 
 // labelValue also takes an RFC 3339 time, which a label cannot hold.

@@ -123,7 +123,7 @@ func (e *Editor) requireSeen(ctx context.Context, t Target) error {
 		}
 		e.controller = &controller
 	}
-	err := checkSeen(e.controller, t.info.Mapping.Resource.GroupResource(), t.Unstructured, func(name string) *metav1.ObjectMeta {
+	err := checkSeen(e.controller, t.stored, t.Unstructured, func(name string) *metav1.ObjectMeta {
 		client, err := coreclient.NewForConfig(e.controller.REST)
 		if err != nil {
 			return nil

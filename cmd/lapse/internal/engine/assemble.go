@@ -99,7 +99,7 @@ func (e *Engine) assembleStages(writing *rest.Config, republish, remember, clock
 	e.deleter, err = deleter.New(deleter.Config{
 		REST: writing, Rate: config.DeleteRate, Burst: config.DeleteBurst, Workers: config.Workers,
 		StuckAfter: config.StuckAfter, LoopRounds: config.LoopRounds, WarnBefore: config.WarnBefore, Archiving: config.Archiving,
-		Reader: e.cluster, Judge: e.decider, Policies: e.status, Done: e.scheduler.Done,
+		DryRun: config.DryRun, Reader: e.cluster, Releases: e.cluster.Releases(), Judge: e.decider, Policies: e.status, Done: e.scheduler.Done,
 		Reporter: e.reporter, Notifier: e.notifier, Clock: e.clock, Metrics: e.metrics,
 	})
 	return err

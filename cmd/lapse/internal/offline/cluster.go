@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 	"github.com/kube-lapse/lapse/decide/manifest"
 )
 
@@ -96,6 +97,21 @@ func (c *Cluster) add(resource *decide.Resource, object *unstructured.Unstructur
 	}
 	c.objects[key], c.order = object, append(c.order, key)
 	return key, true
+}
+
+// Releases returns the keys of those whose records are among the objects.
+func (c *Cluster) Releases() (keys []decide.Key) {
+	var releases *decide.Resource
+	seen := map[string]bool{}
+	for _, key := range c.Keys {
+		record := &metav1.ObjectMeta{Name: key.Name(), Labels: c.objects[key].GetLabels()}
+		revision, isRecord := helm.RevisionOf(record)
+		if path := key.Namespace() + "/" + revision.Release; isRecord && key.Resource.IsSecrets() && !helm.IsLock(record) && !seen[path] {
+			releases = cmp.Or(releases, decide.ReleasesIn(key.Resource))
+			keys, seen[path] = append(keys, decide.Key{Resource: releases, Path: path}), true
+		}
+	}
+	return keys
 }
 
 // REST returns the configuration of a client that reaches the Cluster, and no network.

@@ -87,7 +87,7 @@ func (f *Files) checkRest(object *manifest.Object, resource *decide.Resource, fi
 
 // Bind holds a policy against resources, and adds what that finds. One that is not among them is of the given severity.
 func (f *Files) Bind(draft Draft, served []*decide.Resource, guards *decide.Guards, unserved Severity) *decide.Rule {
-	rule, err := draft.Policy.Rule(served)
+	rule, err := draft.Policy.Rule(decide.WithReleases(served))
 	switch {
 	case errors.Is(err, decide.ErrNotServed) && unserved == Warning:
 		f.reportSpec(Warning, draft, strings.ReplaceAll(err.Error(), decide.ErrNotServed.Error(), "Kubernetes itself has no")+"; for a custom resource, add its CRD with -f")

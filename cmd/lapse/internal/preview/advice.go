@@ -24,12 +24,15 @@ func (q *inquiry) changes(e *Explanation, forecast decide.Verdict) (changes []st
 		changes = append(changes, fmt.Sprintf(`"lapse protect %s" keeps it`, object))
 	}
 	for _, guard := range e.Guards {
-		if guard.Keeps {
+		if guard.Keeps && q.key.Resource.IsReleases() && cureOfRelease(guard, object) != "" {
+			changes = append(changes, cureOfRelease(guard, object))
+		} else if guard.Keeps {
 			changes = append(changes, q.cureOfGuard(guard.Guard, object))
 		}
 	}
 	for _, rule := range e.Rules {
-		if cure := cureOfRule(rule); cure != "" {
+		// A member's guard takes out just the rule, and has had its cure.
+		if cure := cureOfRule(rule); cure != "" && !slices.Contains(e.Guards, GuardFinding{rule.Reason, true, rule.Detail}) {
 			changes = append(changes, cure)
 		}
 	}
@@ -100,6 +103,9 @@ func (q *inquiry) remarks(forecast decide.Verdict) (notes []string) {
 	}
 	if namespace := q.survey.Namespace(q.key.Namespace()); q.key.Resource.Namespaced && namespace != nil && namespace.Eligible() {
 		notes = append(notes, fmt.Sprintf(`its Namespace has the TTL %q: see "lapse explain namespace/%s"`, namespace.TTL(), q.key.Namespace()))
+	}
+	if remark := q.releaseRemark(); remark != "" {
+		notes = append(notes, remark)
 	}
 	if !forecast.Deletes() {
 		return notes

@@ -77,6 +77,8 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 		forecast = decide.Verdict{Reason: decide.NotMatched, Record: q.own}
 	}
 	e := &Explanation{Verdict: describe(forecast, p.config.Now), Rules: q.rules, Guards: q.guards(forecast.Rule), Mistakes: decide.StrayKeys(q.meta)}
+	e.addMembers(p.survey.Release(q.own), true)
+	p.noteReach(key, p.survey.Release(q.own))
 	e.SoonerThanKyverno = p.soonerThanKyverno(forecast, slices.Contains(q.misread, forecast.Rule))
 	if e.Reason == decide.NotMatched {
 		e.Detail = "no rule gives it a deadline"
@@ -113,7 +115,11 @@ func (q *inquiry) read(ctx context.Context, rule *decide.Rule, at time.Time, vis
 
 func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
 	q.meta, q.own = object.Meta, q.survey.Following(object, q.config.Guards.Record(object.Resource, object.Meta))
-	q.survey.Inspect(ctx, q.own, true)
+	if object.Resource.IsReleases() && q.amend != nil {
+		q.survey.InspectRelease(ctx, q.own, func(record *metav1.ObjectMeta) { q.amend(&decide.Object{Meta: record}) })
+	} else {
+		q.survey.Inspect(ctx, q.own, true)
+	}
 	finding := RuleFinding{Rule: q.decider.Label.Name, Reason: decide.NotMatched}
 	switch outside := q.config.outOfScope(q.key); {
 	case !q.own.HasTTL():
@@ -187,10 +193,14 @@ func (q *inquiry) guards(rule *decide.Rule) (findings []GuardFinding) {
 		record = q.records[len(q.records)-1]
 	}
 	vetoes := append(q.decider.Vetoes(record, rule), q.config.Halt)
-	for _, guard := range []decide.Reason{
+	guards := []decide.Reason{
 		decide.Terminating, decide.Protected, decide.ProtectedNamespace, decide.ProtectedResource, decide.ForeignOwner,
 		decide.ProtectedDependent, decide.InUse, decide.Forbidden, decide.Unknown, decide.Paused,
-	} {
+	}
+	if q.key.Resource.IsReleases() {
+		guards = append(guards, decide.DeleteHooks)
+	}
+	for _, guard := range guards {
 		count := len(findings)
 		for _, veto := range vetoes {
 			if veto.Reason == guard {

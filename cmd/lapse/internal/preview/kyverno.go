@@ -32,6 +32,8 @@ func (p *Preview) soonerThanKyverno(forecast decide.Verdict, misread bool) strin
 	record := forecast.Record
 	switch {
 	case !forecast.Deletes():
+	case forecast.Rule.Policy == nil && record.Key().Resource.IsReleases():
+		return "Kyverno deletes at most the records of a release, and never its members"
 	case forecast.Rule.Policy == nil:
 		theirs := kyverno.TTLDeadline(record.TTL(), record.Created())
 		if theirs.IsZero() {

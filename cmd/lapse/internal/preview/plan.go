@@ -93,7 +93,7 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 		// The contents of every Namespace that will ever go would take too long.
 		if !slices.ContainsFunc(each.records, (*decide.Record).NeedsInspection) {
 			continue
-		} else if forecast := p.decider.Forecast(each.records, config.Now); forecast.Deletes() && forecast.Record.NeedsInspection() {
+		} else if forecast := p.decider.Forecast(each.records, config.Now); (forecast.Deletes() || forecast.Transient) && forecast.Record.NeedsInspection() {
 			reads.Go(func() error {
 				for _, record := range each.records {
 					p.survey.Inspect(ctx, record, !forecast.Deadline.After(config.Now))
@@ -121,6 +121,9 @@ func (p *Preview) forecast(byKey map[decide.Key]*entry) []*entry {
 	for _, each := range byKey {
 		if each.forecast = p.decider.Forecast(each.records, p.config.Now); each.forecast.Reason != decide.NotMatched {
 			entries = append(entries, each)
+		}
+		if each.shown && each.forecast.Deletes() {
+			p.noteReach(each.forecast.Record.Key(), each.forecast.Release)
 		}
 	}
 	p.foreseeTrips(entries)

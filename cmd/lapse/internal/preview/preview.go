@@ -130,6 +130,9 @@ type Verdict struct {
 	Detail   string    `json:"detail,omitempty"`
 	// SoonerThanKyverno says why Kyverno would delete the object later, or never.
 	SoonerThanKyverno string `json:"soonerThanKyverno,omitempty"`
+	// Members go with a release, in that order and before its records. LeftBehind stays.
+	Members    []Member `json:"members,omitempty"`
+	LeftBehind []Member `json:"leftBehind,omitempty"`
 }
 
 // Spelling names the object as the commands take it.
@@ -149,6 +152,9 @@ func describe(forecast decide.Verdict, now time.Time) Verdict {
 	}
 	if forecast.Rule != nil {
 		verdict.Rule = forecast.Rule.Name
+	}
+	if verdict.Deletes {
+		verdict.addMembers(forecast.Release, false)
 	}
 	if verdict.Deletes && verdict.Deadline.After(now) {
 		verdict.Reason = decide.NotYetDue

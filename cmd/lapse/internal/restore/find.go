@@ -95,7 +95,8 @@ func Find(ctx context.Context, store *archive.Archive, query Query) (entries []E
 	_ = reads.Wait() // failures are in damaged
 	entries = slices.DeleteFunc(entries, func(entry Entry) bool { return doubtful[archive.Subject(entry.key)] })
 	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Or(a.Time.Compare(b.Time), strings.Compare(a.String(), b.String())) })
-	return entries, damaged, context.Cause(ctx)
+	entries, incomplete := query.joinReleases(ctx, store, entries)
+	return entries, append(damaged, incomplete...), context.Cause(ctx)
 }
 
 func (q Query) read(ctx context.Context, store *archive.Archive, key string) (entry Entry, picked bool, err error) {
@@ -110,7 +111,7 @@ func (q Query) read(ctx context.Context, store *archive.Archive, key string) (en
 		q.Resource != nil && entry.Resource != q.Resource.String() && !within {
 		return entry, false, nil
 	}
-	if !q.Bodies && !within && q.Selector == nil {
+	if !q.Bodies && !within && q.Selector == nil || entry.isRelease() {
 		return entry, true, nil
 	}
 	entry.Deletion, err = store.Read(ctx, key, func(content map[string]any) {

@@ -66,8 +66,8 @@ type restorer struct {
 // exists only in a Namespace that it has made itself.
 func Restore(ctx context.Context, config Config, entries []Entry) {
 	r := &restorer{Config: config, byUID: map[types.UID]*piece{}, ours: map[string]bool{}, gone: map[types.UID]bool{}}
-	pieces, omitted := r.gather(ctx, entries)
-	r.Begin(len(pieces) + len(omitted))
+	pieces, omitted, releases := r.gather(ctx, entries)
+	r.Begin(len(pieces) + len(omitted) + len(releases))
 	for _, entry := range omitted {
 		r.Report(Result{
 			Resource: entry.Resource, Namespace: entry.Namespace, Name: entry.Name, NotArchived: entry.NotArchived,
@@ -88,20 +88,27 @@ func Restore(ctx context.Context, config Config, entries []Entry) {
 			r.finish(context.WithoutCancel(ctx), p)
 		}
 	}
+	for _, each := range releases {
+		r.reportRelease(each)
+	}
 }
 
-func (r *restorer) gather(ctx context.Context, entries []Entry) (pieces []*piece, omitted []Entry) {
+func (r *restorer) gather(ctx context.Context, entries []Entry) (pieces []*piece, omitted []Entry, releases []release) {
 	seen, taken := map[string]bool{}, map[string]bool{}
 	for _, entry := range slices.Backward(entries) {
 		if seen[entry.String()] {
 			continue
 		}
-		if seen[entry.String()] = true; entry.Omitted {
+		if seen[entry.String()] = true; entry.isRelease() {
+			if releases = append(releases, release{Result: r.judgeRelease(ctx, entry)}); releases[len(releases)-1].Outcome != Restored {
+				continue
+			}
+		} else if entry.Omitted {
 			omitted = append(omitted, entry)
 		}
-		others := contentsOf(entry)
+		others, before := contentsOf(entry), len(pieces)
 		for i, object := range entry.Objects {
-			name, asked := nameOf(kindOf(object), object), i == 0 && !entry.Omitted
+			name, asked := nameOf(kindOf(object), object), i == 0 && !entry.Omitted && !entry.isRelease()
 			if taken[name] || !asked && (others.leavesOut(object) || r.isRevisionOfAnother(ctx, object)) {
 				continue
 			}
@@ -110,8 +117,11 @@ func (r *restorer) gather(ctx context.Context, entries []Entry) (pieces []*piece
 				p.result.NotArchived = entry.NotArchived
 			}
 		}
+		if entry.isRelease() {
+			releases[len(releases)-1].pieces = slices.Clone(pieces[before:])
+		}
 	}
-	return pieces, omitted
+	return pieces, omitted, releases
 }
 
 // try says how far a try may go.

@@ -13,6 +13,7 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/helm"
 	"github.com/kube-lapse/lapse/decide/kyverno"
 	"github.com/kube-lapse/lapse/decide/policy"
 )
@@ -47,7 +48,7 @@ func needOn(rule *decide.Rule, resource *decide.Resource, namespaces []string, v
 	if !resource.Namespaced {
 		namespaces = nil
 	}
-	return need{verbs: verbs, resource: resource.GroupResource(), namespaces: namespaces, names: rule.Names[resource]}
+	return need{verbs: verbs, resource: resource.Stored().GroupResource(), namespaces: namespaces, names: rule.Names[resource]}
 }
 
 // check keeps a policy from being a way to gain rights. Which objects go, and the counts in status, tell its author
@@ -55,6 +56,9 @@ func needOn(rule *decide.Rule, resource *decide.Resource, namespaces []string, v
 func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decide.Rule) error {
 	for _, resource := range rule.Resources {
 		a.require(ctx, needOn(rule, resource, compiled.Namespaces(), "delete"))
+		if resource.IsReleases() {
+			a.requireMembers(ctx, rule.Namespace)
+		}
 		if compiled.HasExpressions() {
 			a.require(ctx, needOn(rule, resource, compiled.Namespaces(), "get", "list"))
 		}
@@ -66,7 +70,9 @@ func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decid
 		a.require(ctx, need{[]string{reach.Verb}, reach.GroupResource, reach.Namespaces, reach.Subresource, slices.DeleteFunc([]string{reach.Name}, func(name string) bool { return name == "" })})
 	}
 	var advice string
-	if slices.ContainsFunc(a.missing, func(right decide.Right) bool { return right.Resource.Resource == kyverno.Any }) {
+	if slices.ContainsFunc(rule.Resources, (*decide.Resource).IsReleases) {
+		advice = ". A release goes with its records and its members"
+	} else if slices.ContainsFunc(a.missing, func(right decide.Right) bool { return right.Resource.Resource == kyverno.Any }) {
 		advice = ". A lookup needs that unless its text names the resource"
 	}
 	switch {
@@ -79,6 +85,17 @@ func (a *author) check(ctx context.Context, compiled *policy.Policy, rule *decid
 		return fmt.Errorf("%q cannot %s, and a policy can do only what its author can%s%s%s", a.Username, a.missing, advice, beforeCure, cure(a.missing, a.Username, false))
 	default:
 		return nil
+	}
+}
+
+// requireMembers is for a policy on releases. One of the whole cluster can take members of any kind, anywhere.
+func (a *author) requireMembers(ctx context.Context, namespace string) {
+	if namespace == "" {
+		a.require(ctx, need{verbs: []string{"delete"}, resource: schema.GroupResource{Group: kyverno.Any, Resource: kyverno.Any}})
+		return
+	}
+	for _, resource := range helm.Usual() {
+		a.require(ctx, need{verbs: []string{"delete"}, resource: resource, namespaces: []string{namespace}})
 	}
 }
 

@@ -1,0 +1,51 @@
+package edit
+
+import (
+	"context"
+	"encoding/json"
+	"path"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/cli-runtime/pkg/resource"
+
+	"github.com/kube-lapse/lapse/decide"
+)
+
+// Target is an object, or a release, as it was last read.
+type Target struct {
+	*unstructured.Unstructured
+	// resource is as users name it, and stored as requests do.
+	resource, stored schema.GroupResource
+	origin           origin
+}
+
+// origin is where a Target is stored.
+type origin interface {
+	reread(context.Context) (*unstructured.Unstructured, error)
+	write(ctx context.Context, change patch, dryRun bool) error
+}
+
+func (t Target) String() string { return path.Join(t.resource.String(), t.GetName()) }
+
+// Object returns the Target for what kubectl's builder has read as unstructured.
+func Object(info *resource.Info) Target {
+	name := info.Mapping.Resource.GroupResource()
+	return Target{info.Object.(*unstructured.Unstructured), name, name, object{info}}
+}
+
+type object struct{ *resource.Info }
+
+func (o object) reread(context.Context) (*unstructured.Unstructured, error) {
+	err := o.Get()
+	return o.Object.(*unstructured.Unstructured), err
+}
+
+func (o object) write(_ context.Context, change patch, dryRun bool) error {
+	encoded, err := json.Marshal(map[string]patch{"metadata": change})
+	if err == nil {
+		_, err = resource.NewHelper(o.Client, o.Mapping).DryRun(dryRun).WithFieldManager(decide.CommandManager).Patch(o.Namespace, o.Name, types.MergePatchType, encoded, nil)
+	}
+	return err
+}
