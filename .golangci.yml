@@ -96,6 +96,11 @@ linters:
           list-mode: lax
           allow: [github.com/kube-lapse/lapse/informers/internal/access$, github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/graph$, github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/nested$]
           deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of policies}]
+        releases:
+          files: ["**/informers/internal/releases/*"]
+          list-mode: lax
+          allow: [github.com/kube-lapse/lapse/informers/internal/access$, github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/graph$, github.com/kube-lapse/lapse/informers/internal/fresh$, github.com/kube-lapse/lapse/informers/internal/related$]
+          deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of policies}]
         matches:
           files: ["**/informers/internal/matches/*", "**/informers/internal/policies/*"]
           list-mode: lax

@@ -110,11 +110,12 @@ func (r *Release) Parts() []Part { return slices.Concat(r.Members, r.Records) }
 func (r *Release) Leaves() (detail string) {
 	const named = 20
 	for i, left := range r.Left {
-		if i == named {
+		switch i {
+		case named:
 			return fmt.Sprintf("%s; and %d more", detail, len(r.Left)-named)
-		} else if i == 0 {
+		case 0:
 			detail = "it leaves behind "
-		} else {
+		default:
 			detail += "; "
 		}
 		detail += fmt.Sprintf("%s, %s", left.ObjectID, left.Detail)

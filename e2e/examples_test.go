@@ -64,6 +64,10 @@ func examples() map[string]func(*scene) (going, staying []object) {
 			}
 			return []object{run("build-1", "build", day)}, []object{run("build-2", "build", 0), run("build-3", "build", day), run("build-4", "build", day), run("test-1", "test", day)}
 		},
+		"preview-releases.yaml": func(s *scene) (going, staying []object) {
+			release := func(name string) object { return s.record(name, map[string]any{}, "") }
+			return []object{s.backdate(release("pr-1"))}, []object{release("pr-2"), release("pr-3"), release("pr-4"), s.backdate(release("database"))}
+		},
 		"unused-config.yaml": func(s *scene) (going, staying []object) {
 			return []object{}, []object{s.yesterdaysConfigMap("unused-from-now"), s.secret("unused-from-now")}
 		},

@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
@@ -135,18 +134,20 @@ func deletesInEarnest(suffix string) filter {
 // forge writes the record of a first revision that is due, with those fields in its body.
 func (r releases) forge(name string, fields map[string]any) {
 	r.Helper()
-	fields["name"], fields["namespace"], fields["version"], fields["info"] = name, r.namespace, 1, map[string]string{"status": "deployed"}
+	r.record(name, fields, `cleanup.kyverno.io/ttl: "0"`)
+}
+
+// record writes the record of a first revision, with those fields in its body and those labels besides Helm's.
+func (s *scene) record(name string, fields map[string]any, labels string) object {
+	s.Helper()
+	fields["name"], fields["namespace"], fields["version"], fields["info"] = name, s.namespace, 1, map[string]string{"status": "deployed"}
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
-	require.NoError(r, json.NewEncoder(writer).Encode(fields))
-	require.NoError(r, writer.Close())
-	_, err := cluster.Clientset.CoreV1().Secrets(r.namespace).Create(r.Context(), &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "sh.helm.release.v1." + name + ".v1", Labels: map[string]string{
-			"owner": "helm", "name": name, "version": "1", "status": "deployed", "cleanup.kyverno.io/ttl": "0",
-		}},
-		Type: "helm.sh/release.v1", Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, packed.Bytes())},
-	}, metav1.CreateOptions{})
-	require.NoError(r, err)
+	require.NoError(s, json.NewEncoder(writer).Encode(fields))
+	require.NoError(s, writer.Close())
+	return s.apply(manifest("v1", "Secret", "sh.helm.release.v1."+name+".v1",
+		"type: helm.sh/release.v1, stringData: {release: "+base64.StdEncoding.EncodeToString(packed.Bytes())+"}",
+		fmt.Sprintf(`labels: {owner: helm, name: %s, version: "1", status: deployed, %s}`, name, labels)))
 }
 
 // memberOf is the metadata by which an object belongs to a release.

@@ -129,9 +129,10 @@ func (r *manifestReader) field(node *yaml.Node, key string, depth int) (found *y
 		}
 	case node.Kind == yaml.MappingNode:
 		for pair := range slices.Chunk(node.Content, 2) {
-			if pair[0].Value == key {
+			switch pair[0].Value {
+			case key:
 				found = cmp.Or(pair[1].Alias, pair[1])
-			} else if pair[0].Value == "<<" {
+			case "<<":
 				found = cmp.Or(r.field(pair[1], key, depth+1), found)
 			}
 		}

@@ -190,11 +190,11 @@ func (s *Server) touchLocked(asked Request, view view, body []byte, dryRun bool)
 		if pinned := options.Preconditions; *pinned.UID != object.GetUID() || *pinned.ResourceVersion != object.GetResourceVersion() {
 			return apierrors.NewConflict(resource, asked.Name, errors.New("it has changed"))
 		}
-		if len(options.DryRun) > 0 {
-			break
-		} else if len(object.GetFinalizers()) == 0 {
+		switch {
+		case len(options.DryRun) > 0:
+		case len(object.GetFinalizers()) == 0:
 			s.storeLocked(key, nil)
-		} else {
+		default:
 			object = object.DeepCopy()
 			object.SetDeletionTimestamp(new(metav1.Now()))
 			s.storeLocked(key, object)

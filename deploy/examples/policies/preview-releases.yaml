@@ -1,4 +1,4 @@
-# Helm releases named pr-* go three days after their last install, upgrade or rollback. The newest two always stay.
+# Helm releases named pr-* go 20 hours after their last install, upgrade or rollback. The newest two always stay.
 apiVersion: lapse.dev/v1alpha1
 kind: ExpiryPolicy
 metadata:
@@ -7,6 +7,6 @@ spec:
   match:
     resources: [releases.helm.sh]
     names: ["pr-*"]
-  expire: {after: 3d, from: LastDeployed}
+  expire: {after: 20h, from: LastDeployed}
   keep: {newest: 2}
   limits: {maxDeletes: 20, per: 1h}

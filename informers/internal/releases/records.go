@@ -61,7 +61,7 @@ func (s *Set) readRecord(ctx context.Context, key decide.Key, into *reading) (he
 	} else if !into.isOf(into.top) {
 		return history, errChanged
 	} else if into.contents != nil || into.damage != nil {
-		return history, nil
+		return history, nil //nolint:nilerr // the damage is what an earlier read of this record found
 	}
 	data, err := s.data(ctx, key, into)
 	if err != nil {

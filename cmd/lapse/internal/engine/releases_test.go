@@ -127,8 +127,6 @@ func TestWhatCannotBeReadOfAReleaseKeepsAllOfIt(t *testing.T) {
 		"a member": func(r *rig) func() {
 			return r.api.Fail(fakeapi.Request{Verb: "get", Name: "pr-b"}, http.StatusInternalServerError)
 		},
-			return r.api.Fail(fakeapi.Request{Verb: "get", Name: "pr-b"}, http.StatusNotFound)
-		},
 		"the next revision": func(r *rig) func() {
 			return r.api.Fail(fakeapi.Request{Verb: "get", Name: "sh.helm.release.v1.pr.v2"}, http.StatusInternalServerError)
 		},
