@@ -342,8 +342,8 @@ func TestHelmsRecordOfAReleaseIsNeverDeletedByItself(t *testing.T) {
 		sh.must(fmt.Sprintf("cd; HELM_DRIVER=%s helm install %s ./app -n %s --labels %s", driver, name, namespace.GetName(), labels))
 		return s.apply(manifest("v1", kind, "sh.helm.release.v1."+name+".v1", "", in(namespace)))
 	}
+	labelled := install("labelled", "secret", "Secret", decide.TTLLabel+"=0")
 	records := []object{
-		install("labelled", "secret", "Secret", decide.TTLLabel+"=0"),
 		install("in-a-configmap", "configmap", "ConfigMap", decide.TTLLabel+"=0"),
 		install("matched", "secret", "Secret", "class=doomed"),
 	}
@@ -353,7 +353,9 @@ func TestHelmsRecordOfAReleaseIsNeverDeletedByItself(t *testing.T) {
 	for _, record := range records {
 		s.requireKept(record, "ForeignOwner")
 	}
+	releases{scene: s}.awaitRelease("labelled", "kept", "Forbidden") // for its ServiceAccount
 	s.requireDeleted(s.secret("ordinary", in(namespace), expired), s.secret("matched", in(namespace), doomed))
+	s.requirePresent(labelled)
 	s.patch(namespace, expired)
 	s.requireDeleted(namespace)
 }

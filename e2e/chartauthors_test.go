@@ -115,7 +115,7 @@ func TestWithoutTheWebhookAPolicyIsStillNoWayToGainRights(t *testing.T) {
 	r.user.must("kubectl create role author --verb=create --resource=expirypolicies,cleanuppolicies; kubectl create rolebinding author --role=author --user=nobody --user=developer")
 	r.awaitOutput(r.user.shell, "kubectl auth can-i create expirypolicies --as nobody", "yes")
 	nobody := r.actingAs("nobody")
-	for _, resource := range slices.DeleteFunc(served, func(r *decide.Resource) bool { return r.Custom }) {
+	for _, resource := range slices.DeleteFunc(served, func(r *decide.Resource) bool { return r.Custom || r.IsReleases() }) {
 		for _, name := range append(resource.Aliases, resource.Kind, resource.String()) {
 			require.ErrorContains(t, try(nobody, own(strconv.Quote(name))), "cannot delete "+resource.String()+",", name)
 		}

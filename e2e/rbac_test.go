@@ -43,7 +43,7 @@ func TestRBACKnowsEachOfKubernetesOwnResourcesWithNoCluster(t *testing.T) {
 	served, err := informers.Discover(t.Context(), cluster.Admin())
 	require.NoError(t, err)
 	var spellings, want, got []string
-	for _, resource := range slices.DeleteFunc(served, func(r *decide.Resource) bool { return strings.HasSuffix(r.Group, "example.com") }) {
+	for _, resource := range slices.DeleteFunc(served, func(r *decide.Resource) bool { return r.IsReleases() || strings.HasSuffix(r.Group, "example.com") }) {
 		spellings, want = append(spellings, resource.Kind+"."+resource.Version+"."+resource.Group), append(want, resource.String())
 		spellings[len(spellings)-1] = strings.TrimSuffix(spellings[len(spellings)-1], ".")
 		spellings = append(spellings, resource.Aliases...)

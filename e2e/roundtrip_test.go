@@ -87,7 +87,7 @@ func TestANamespaceComesBackAsAWorkingSystemInAClusterThatHasChanged(t *testing.
 	require.NoError(t, err)
 	// Events are not archived, and only a kubelet asks for a Pod's certificate.
 	served = slices.DeleteFunc(served, func(r *decide.Resource) bool {
-		return !r.Namespaced || r.IsEvents() || r.Kind == "PodCertificateRequest"
+		return r.IsReleases() || !r.Namespaced || r.IsEvents() || r.Kind == "PodCertificateRequest"
 	})
 	user := s.archiving(s.folderStore(), "--archive-secrets")
 	user.must("kubectl create priorityclass usual --value=1; helm install shop testdata/shop-chart; helm upgrade shop testdata/shop-chart --set image=second")

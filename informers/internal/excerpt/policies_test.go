@@ -96,7 +96,7 @@ func servedResources() (served []*decide.Resource) {
 			served = append(served, &decide.Resource{GroupVersionResource: plural, Kind: kind, Versions: []string{"v1"}, Namespaced: kind != "Namespace"})
 		}
 	}
-	return served
+	return decide.WithReleases(served)
 }
 
 // someObject is random, or a recorded one. It mostly has what the rule selects by, and the states that rules look for.
@@ -144,7 +144,7 @@ func TestEveryPolicyMakesTheSameOfAnExcerptAsOfTheWholeObject(t *testing.T) {
 			resource := rule.Resources[i%len(rule.Resources)]
 			kind := resource.GroupVersion().WithKind(resource.Kind)
 			plan := New(kind, rule.Parts)
-			if plan == nil {
+			if plan == nil || resource.IsReleases() {
 				continue
 			}
 			encoded, whole := encodings(t, kind, someObject(t, random, filler, kind, rule, recorded))

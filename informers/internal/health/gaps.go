@@ -53,9 +53,6 @@ func failingWatches(current *snapshot.Snapshot, matching []*watch.Watch) gaps {
 	each(slices.Concat(matching, snapshot.WatchesOf(current.Policies, current.Exceptions)), func(_ *watch.Watch, health *watch.Health, gap series) {
 		found[gap] = health.Problem() + "; the policies concerned say so in their status"
 	})
-	each(snapshot.WatchesOf(current.Releases), func(_ *watch.Watch, health *watch.Health, gap series) {
-		found[gap] = health.Problem() + "; new releases and revisions get no deadline meanwhile"
-	})
 	each(snapshot.WatchesOf(current.Filters), func(_ *watch.Watch, _ *watch.Health, gap series) { found[gap] = current.FiltersProblem() })
 	stops := snapshot.WatchesOf(current.Stops)
 	// This is read first: one that fails meanwhile must not be passed over, and yet count as having reported.
@@ -74,6 +71,15 @@ func failingWatches(current *snapshot.Snapshot, matching []*watch.Watch) gaps {
 			found[absent] = fmt.Sprintf("there is no emergency stop: grant list and watch on the ConfigMap %s/%s", w.Namespace, w.Name)
 		case found[absent] == "":
 			found[absent] = fmt.Sprintf("the emergency stop ends if its annotation is lost: grant list and watch on the ConfigMap %s/%s", w.Namespace, w.Name)
+		}
+	})
+	each(snapshot.WatchesOf(current.Releases), func(w *watch.Watch, health *watch.Health, gap series) {
+		// One line is enough for one cause, and the watches on the Secrets themselves may have yet to report it.
+		found[gap] += ""
+		if !slices.ContainsFunc(current.Essential(), func(other *watch.Watch) bool {
+			return other.Resource == w.Resource.Stored() && (other.Health().Failing() || other.Health().Starting())
+		}) {
+			found[gap] = health.Problem() + "; new releases and revisions get no deadline meanwhile"
 		}
 	})
 	return found
