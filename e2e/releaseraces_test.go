@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -147,4 +148,21 @@ func TestWithoutTheRightToLockARemovalStopsAtANewRevision(t *testing.T) {
 	require.Equal(t, upgraded, r.settings())
 	r.sh.must("lapse ttl release/pr 0")
 	r.requireGone("pr")
+}
+
+func TestASlowReadingOfAReleaseHidesAProtectionForThreeSecondsAtMost(t *testing.T) {
+	r := parallelReleases(t)
+	r.twoRevisions("pr")
+	r.throughProxy().inject(sent(http.MethodGet, "/pr-login"), func(_ http.ResponseWriter, _ *http.Request, forward func()) {
+		time.Sleep(3 * time.Second)
+		forward()
+	})
+	release := r.proxy.holdUp(deletesInEarnest("-settings"))
+	r.start()
+	r.awaitRequests(1, deletesInEarnest("-settings"))
+	r.patch(r.named("secret", "sh.helm.release.v1.pr.v1"), protected)
+	r.passTime(4)
+	release()
+	r.awaitRelease("pr", "kept", "Protected")
+	assert.Equal(t, []string{"configmaps/pr-settings"}, r.deletedOf("pr"))
 }

@@ -49,7 +49,7 @@ func (s *Set) Read(ctx context.Context, release *decide.Record, amend func(*meta
 			s.checkHead(ctx, key, next)
 		}
 		if next.Veto.Reason == "" {
-			next.goodUntil = s.config.Clock.Now().Add(max(minLife, lifeShare*s.config.Clock.Since(began)))
+			next.goodUntil = s.config.Clock.Now().Add(min(maxLife, max(minLife, lifeShare*s.config.Clock.Since(began))))
 		}
 	}
 }

@@ -22,9 +22,11 @@ import (
 )
 
 const (
-	// A reading serves the DELETEs of minLife, or of lifeShare times as long as it took. Their preconditions cover the rest.
-	minLife, lifeShare = time.Second, 4
-	failureRecheck     = 5 * time.Second
+	// A reading serves the DELETEs of lifeShare times as long as it took, within these bounds. A precondition covers only
+	// its own part, so maxLife is how long the others can go on after one has been protected.
+	lifeShare        = 4
+	minLife, maxLife = time.Second, 3 * time.Second
+	failureRecheck   = 5 * time.Second
 )
 
 // Config is what a Set needs.
