@@ -115,6 +115,23 @@ func TestAReleaseWithDeleteHooksOrOfFluxStays(t *testing.T) {
 	assert.NotContains(t, r.settings(), "ConfigMap/hook")
 }
 
+func TestAReleaseStaysOnceAGitOpsToolHasAdoptedAMember(t *testing.T) {
+	r := parallelReleases(t)
+	adoptions := map[string][2]string{
+		"tracked": {"Argo CD", "annotate configmap/tracked-settings argocd.argoproj.io/tracking-id=shop:/ConfigMap:shop/tracked-settings"},
+		"written": {"Argo CD", "label configmap/written-settings app.kubernetes.io/instance=shop --field-manager=argocd-controller"},
+		"applied": {"Flux", "label configmap/applied-settings kustomize.toolkit.fluxcd.io/name=shop"},
+	}
+	for name, adoption := range adoptions {
+		r.deploy(name, dueAtOnce)
+		r.sh.must("kubectl " + adoption[1])
+	}
+	r.start()
+	for name, adoption := range adoptions {
+		assert.Contains(t, r.requireWhole(name, "ForeignOwner"), name+"-settings is now managed by "+adoption[0])
+	}
+}
+
 func TestAForgedOrOversizedRecordGainsNothing(t *testing.T) {
 	const roles, clusterRoles = "roles.rbac.authorization.k8s.io", "clusterroles.rbac.authorization.k8s.io"
 	r := releaseScene(t, roles, clusterRoles)

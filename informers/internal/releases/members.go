@@ -28,14 +28,15 @@ var leftToFlux = decide.Veto{Reason: decide.ForeignOwner, Detail: "Flux manages 
 type finding struct {
 	member *decide.Part
 	left   *decide.Left
-	byFlux bool
+	// veto, unless zero, keeps the whole release.
+	veto decide.Veto
 }
 
 // take reports whether it has added a member, which it does at that place.
 func (r *reading) take(found finding, place int) bool {
 	switch {
-	case found.byFlux:
-		r.Veto = leftToFlux
+	case found.veto.Reason != "":
+		r.Veto = found.veto
 	case found.left != nil:
 		r.Left = append(r.Left, *found.left)
 	case found.member != nil:
@@ -167,11 +168,31 @@ func claim(release, key decide.Key, live *metav1.ObjectMeta) (_ finding, isMembe
 	case !owned:
 		return leave(key, decide.ForeignOwner, "whose ownership metadata does not name this release"), false
 	case byFlux:
-		return finding{byFlux: true}, false
+		return finding{veto: leftToFlux}, false
+	case adopter(live) != "":
+		return finding{veto: decide.Veto{Reason: decide.ForeignOwner, Recheck: decide.ReleaseRecheck, Detail: fmt.Sprintf(
+			"%s is now managed by %s, so Helm's records no longer show when the release was deployed", key, adopter(live))}}, false
 	case kept:
 		return leave(key, decide.ForeignOwner, "which has the annotation "+helm.ResourcePolicyKey), false
 	default:
 		return finding{}, live.DeletionTimestamp == nil
+	}
+}
+
+// adopter names the GitOps tool that has applied the object, if one has. Those leave Helm's ownership metadata and records
+// as they were, so a release that has moved to one looks abandoned.
+func adopter(live *metav1.ObjectMeta) string {
+	// Argo CD may track by a label that is also in common use, and then only its writes show it.
+	byArgo := func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager == "argocd-controller" || entry.Manager == "argocd-application-controller"
+	}
+	switch {
+	case live.Annotations["argocd.argoproj.io/tracking-id"] != "" || slices.ContainsFunc(live.ManagedFields, byArgo):
+		return "Argo CD"
+	case live.Labels["kustomize.toolkit.fluxcd.io/name"] != "":
+		return "Flux"
+	default:
+		return ""
 	}
 }
 
