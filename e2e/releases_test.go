@@ -131,6 +131,8 @@ func TestOnlyTheHighestRevisionGivesAReleaseItsTTL(t *testing.T) {
 	assert.False(t, slices.ContainsFunc(r.lapse.Audit(), func(line harness.Line) bool { return strings.Contains(line.Name, "spared") }))
 
 	r.sh.must("kubectl delete secret sh.helm.release.v1.spared.v2")
+	assert.Contains(t, r.requireWhole("spared", "Unknown"), "superseded")
+	r.patch(r.named("secret", "sh.helm.release.v1.spared.v1"), "labels: {status: deployed}")
 	r.requireGone("spared")
 	assert.Contains(t, r.sh.refused("lapse ttl release/spared 1h"), `releases.helm.sh "spared" not found`)
 }

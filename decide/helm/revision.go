@@ -69,6 +69,9 @@ func IsLock(record *metav1.ObjectMeta) bool {
 	return record.Labels[LockKey] == record.Labels["version"] && record.Labels["status"] == lockStatus
 }
 
+// IsSuperseded reports whether Helm has replaced the record's revision by a later one.
+func IsSuperseded(record *metav1.ObjectMeta) bool { return record.Labels["status"] == "superseded" }
+
 // History is the records of one release.
 type History struct {
 	// Records has the highest revision last, and is empty if there is no such release.

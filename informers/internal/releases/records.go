@@ -39,6 +39,9 @@ func (s *Set) Read(ctx context.Context, release *decide.Record, amend func(*meta
 		next.Veto = doubt(err)
 	case next.damage != nil:
 		next.Veto = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf(`its record %s is refused, since %v: remove the release with "helm uninstall"`, next.top.Name, next.damage)}
+	case helm.IsSuperseded(next.top): // neither its TTL nor its manifest is that of what runs
+		next.Veto = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf(
+			`its highest record %s is superseded, so a later one is missing: deploy it again, or remove it with "helm uninstall"`, next.top.Name)}
 	case next.contents.Namespace != key.Namespace():
 		next.Veto = decide.Veto{Reason: decide.ForeignOwner, Detail: "it is stored outside its own namespace, as by Flux or by a copy, so it is left to whoever did that"}
 	default:
