@@ -106,6 +106,11 @@ linters:
           list-mode: lax
           allow: [github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/watch$, github.com/kube-lapse/lapse/informers/internal/apicall$, github.com/kube-lapse/lapse/informers/internal/share$, github.com/kube-lapse/lapse/informers/internal/state$, github.com/kube-lapse/lapse/informers/internal/nested$]
           deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of guards}]
+        renewals:
+          files: ["**/informers/internal/renewals/*"]
+          list-mode: lax
+          allow: [github.com/kube-lapse/lapse/informers/internal/access$, github.com/kube-lapse/lapse/informers/internal/source$, github.com/kube-lapse/lapse/informers/internal/snapshot$, github.com/kube-lapse/lapse/informers/internal/state$]
+          deny: [{pkg: github.com/kube-lapse/lapse/informers, desc: it knows nothing of policies}]
         holders:
           files: ["**/informers/internal/holders/*"]
           list-mode: lax

@@ -51,7 +51,7 @@ func (d *Decider) Judge(records []*Record, now time.Time) Verdict {
 				next = Earliest(next, claim.Deadline)
 			}
 			claim = d.withhold(claim, now)
-			waitsOn, recheck = append(waitsOn, claim.WaitsOn...), cmp.Or(recheck, claim.Recheck)
+			next, waitsOn, recheck = Earliest(next, claim.Next), append(waitsOn, claim.WaitsOn...), cmp.Or(recheck, claim.Recheck)
 			if cmp.Or(claim.rank(now)-best.rank(now), claim.Deadline.Compare(best.Deadline)) < 0 {
 				best = claim
 			}
@@ -64,7 +64,7 @@ func (d *Decider) Judge(records []*Record, now time.Time) Verdict {
 		// A policy can have a right that the label has not.
 		others := d.Judge(slices.DeleteFunc(slices.Clone(records), func(record *Record) bool { return !record.FromPolicies() }), now)
 		if others.Reason != NotMatched && !others.Deadline.IsZero() {
-			others.Next, others.WaitsOn = best.Next, append(others.WaitsOn, best.WaitsOn...)
+			others.Next, others.WaitsOn = Earliest(others.Next, best.Next), append(others.WaitsOn, best.WaitsOn...)
 			return others
 		}
 	}
@@ -97,7 +97,7 @@ func (d *Decider) claims(record *Record, now time.Time, yield func(Verdict)) {
 			if claim.Record = record; each.rule.Relates() {
 				claim = d.relate(claim)
 			}
-			yield(awaitHelm(claim))
+			yield(awaitHelm(d.renewInside(claim)))
 		}
 	}
 }
@@ -115,8 +115,14 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 	}
 	if claim.Record.resource().IsReleases() {
 		claim.Release = d.Lookup.Release(claim.Record)
-		if found := d.releaseVetoes(claim.Release, rule); len(found) > 0 {
-			return claim.vetoed(found[0])
+		var held bool
+		if claim, held = claim.heldBy(d.releaseVetoes(claim.Release, rule), now); held {
+			return claim
+		}
+	}
+	if claim.RenewableInside() {
+		if _, veto := d.Lookup.RenewedInside(claim.Record); veto.Reason != "" {
+			return claim.vetoed(veto)
 		}
 	}
 	if rule.Policy == nil {
@@ -150,6 +156,8 @@ func (d *Decider) withhold(claim Verdict, now time.Time) Verdict {
 func (v Verdict) rank(now time.Time) int {
 	applies, due := v.Reason == NotYetDue, v.IsDue(now)
 	switch {
+	case due && applies && v.Rule.outlivesRenewals() && v.Record.traits.Value().unreadableRenewal != "": // no other rule passes that guard
+		return -1
 	case due && applies && v.Rule.Limits == Limits{}: // one rule's limits must not hold up another
 		return 0
 	case due && applies:
@@ -170,14 +178,13 @@ func (v Verdict) rank(now time.Time) int {
 // guard turns the winning claim into the verdict.
 func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
-	found := d.Guards.ownVetoes(record)
-	if len(found) == 0 && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
+	verdict, held := verdict.heldBy(d.Guards.ownVetoes(record, verdict.Rule), now)
+	if !held && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
 		verdict.Propagation = propagation(verdict.Rule, record)
-		found = d.Lookup.Facts(record, verdict.Propagation).vetoes(record)
+		verdict, held = verdict.heldBy(d.Lookup.Facts(record, verdict.Propagation).vetoes(record), now)
 	}
 	switch {
-	case len(found) > 0:
-		verdict = verdict.vetoed(found[0])
+	case held:
 	case verdict.Reason != NotYetDue || verdict.Deadline.IsZero() || now.Before(verdict.Deadline):
 	case d.DryRun:
 		verdict.Reason, verdict.Detail = DryRun, "it would be deleted without --dry-run"
@@ -188,7 +195,7 @@ func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 }
 
 func (v Verdict) vetoed(veto Veto) Verdict {
-	v.Reason, v.Detail, v.Transient, v.Recheck = veto.Reason, veto.Detail, veto.Transient, veto.Recheck
+	v.Reason, v.Detail, v.Transient, v.Recheck, v.Until = veto.Reason, veto.Detail, veto.Transient, veto.Recheck, veto.Until
 	if veto.On != "" {
 		v.WaitsOn = append(v.WaitsOn, veto.On)
 	}

@@ -58,6 +58,8 @@ func (s *subject) ownedBy(apiVersion, kind string, controller bool) {
 	s.object.OwnerReferences = append(s.object.OwnerReferences, metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Controller: &controller})
 }
 
+func (s *subject) RenewedInside(*Record) (time.Time, Veto) { return time.Time{}, Veto{} }
+
 func (s *subject) Facts(*Record, metav1.DeletionPropagation) Facts { return s.facts }
 
 func (s *subject) Inherited(*Record) Veto { return s.inherited }

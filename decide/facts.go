@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"time"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -14,6 +16,8 @@ type Lookup interface {
 	Release(*Record) *Release
 	// Namespace returns the last known state of a Namespace, or nil.
 	Namespace(name string) *Namespace
+	// RenewedInside returns when the members of a Namespace have renewed it, or zero. A Veto says that this is not known.
+	RenewedInside(namespace *Record) (time.Time, Veto)
 	// InForce reports whether the rule runs, and its policy has not been seen to change or go.
 	InForce(*Rule) bool
 	// RuleState speaks for the objects of one namespace or, if that is empty, for the cluster-scoped ones.
@@ -63,7 +67,9 @@ type Facts struct {
 // vetoes applies the guards that concern other objects.
 func (f Facts) vetoes(record *Record) (found vetoes) {
 	if f.Namespace.CoversContents() {
-		found = append(found, Veto{Reason: Protected, Detail: "its Namespace " + f.Namespace.traits.Value().protection.describe(), On: OnNamespace(record.Key().Namespace())})
+		veto := f.Namespace.protectedVeto("its Namespace")
+		veto.On = OnNamespace(record.Key().Namespace())
+		found = append(found, veto)
 	}
 	found = append(found, f.Related...)
 	if f.MissingRight != "" {

@@ -35,6 +35,12 @@ func (o ownedFields) annotation(key string) bool {
 	return owns
 }
 
+// OwnsKey reports whether the entry has a label or an annotation with that key.
+func OwnsKey(entry metav1.ManagedFieldsEntry, key string) bool {
+	owned := fieldsOf(entry)
+	return owned.label(key) || owned.annotation(key)
+}
+
 // labelledByHand reports whether someone who did not write the object's spec has written its TTL label.
 func labelledByHand(object *metav1.ObjectMeta) (byHand bool) {
 	for _, entry := range object.ManagedFields {

@@ -1,13 +1,20 @@
 package decide
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Forecast returns the verdict that ends the object's wait if nothing changes: the first that deletes it, or else the
 // one that stands after the last deadline.
 func (d *Decider) Forecast(records []*Record, now time.Time) Verdict {
-	verdict := d.Judge(records, now)
+	present := d.Judge(records, now)
+	verdict := present
 	for !verdict.Deletes() && !verdict.Next.IsZero() {
 		verdict = d.Judge(records, verdict.Next)
+	}
+	if verdict.Deadline.IsZero() && !verdict.Reason.Guarded() && !present.Until.IsZero() { // nothing follows from the end of its protection
+		return present
 	}
 	return verdict
 }
@@ -19,12 +26,12 @@ func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 	return verdict
 }
 
-// Vetoes returns that of every guard that would keep the object, were it due under the rule, which may be nil.
+// Vetoes returns that of every guard that would keep the object, were it due now under the rule, which may be nil.
 // A verdict names only the first.
-func (d *Decider) Vetoes(record *Record, rule *Rule) []Veto {
-	found := append(d.Guards.ownVetoes(record), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
+func (d *Decider) Vetoes(record *Record, rule *Rule, now time.Time) []Veto {
+	found := append(d.Guards.ownVetoes(record, rule), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
 	if record.resource().IsReleases() {
 		found = append(found, d.releaseVetoes(d.Lookup.Release(record), rule)...)
 	}
-	return found
+	return slices.DeleteFunc(found, func(veto Veto) bool { return !veto.standsAt(now) })
 }

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Guards holds a site's safety settings. The zero value still honours the protection label and the system namespaces.
@@ -16,6 +17,10 @@ type Guards struct {
 	Resources    ResourceNames
 	Owners       ResourceNames
 	RelabelGrace time.Duration
+	// MaxProtection, unless 0, is how far ahead the end of a protection may be when lapse first sees it.
+	MaxProtection time.Duration
+	// CapEnd applies that, which takes a memory. Whoever has one sets it in a copy of the Guards.
+	CapEnd func(object types.UID, end time.Time) time.Time
 }
 
 // Veto is a guard's refusal, with the fields of a Verdict. The zero Veto lets the object pass.
@@ -26,6 +31,10 @@ type Veto struct {
 	Recheck   time.Duration
 	// On is what may end the veto. It is empty if only a change to the object can or, for Unknown, one to the watches.
 	On Dependency
+	// Until, unless zero, is the end of the protection behind it. It may have passed.
+	Until time.Time
+	// Dependent is the protected object of a ProtectedDependent.
+	Dependent ObjectID
 }
 
 // vetoes lists refusals. A verdict names the first.
@@ -40,8 +49,8 @@ func (v *vetoes) sort() {
 	slices.SortStableFunc(*v, func(a, b Veto) int { return a.transience() - b.transience() })
 }
 
-// ownVetoes applies the guards that read nothing but the record.
-func (g *Guards) ownVetoes(record *Record) (found vetoes) {
+// ownVetoes applies the guards that read nothing but the record. The rule may be nil.
+func (g *Guards) ownVetoes(record *Record, rule *Rule) (found vetoes) {
 	traits, key := record.traits.Value(), record.Key()
 	namespace := key.Namespace()
 	if key.Resource.DeletesNamespace() {
@@ -51,7 +60,7 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 		found.add(Terminating, "it is already being deleted")
 	}
 	if traits.protection != unprotected {
-		found.add(Protected, "it "+traits.protection.describe())
+		found = append(found, record.protectedVeto("it"))
 	}
 	if g.ProtectsNamespace(namespace) || key.Resource.DeletesNamespace() && namespace == metav1.NamespaceDefault {
 		found.add(ProtectedNamespace, fmt.Sprintf("the namespace %q is protected", namespace))
@@ -67,8 +76,11 @@ func (g *Guards) ownVetoes(record *Record) (found vetoes) {
 	} else if traits.helmRecord {
 		found.add(ForeignOwner, "it is Helm's record of a release, whose objects would stay for ever without it; lapse expires only the releases that Helm stores in Secrets")
 	}
-	if traits.unreadable != "" {
-		found.add(Unknown, traits.unreadable)
+	if key.Resource.IsRenewals() {
+		found.add(ProtectedResource, "it holds the renewal of its Namespace, and goes only with that")
+	}
+	if traits.unreadable != "" || traits.unreadableRenewal != "" && !rule.outlivesRenewals() {
+		found.add(Unknown, traits.problems())
 	}
 	return found
 }
@@ -93,17 +105,4 @@ func (g *Guards) Notes(rule *Rule, namespaces []string) (notes []string) {
 func (g *Guards) ProtectsNamespace(name string) bool {
 	return name == metav1.NamespaceSystem || name == metav1.NamespacePublic || name == "kube-node-lease" ||
 		name != "" && slices.Contains(g.Namespaces, name)
-}
-
-func (p protection) describe() string {
-	switch p {
-	case byNever:
-		return "has a TTL of never"
-	case byAnnotation:
-		return "has the annotation " + ProtectLabel
-	case bySelector:
-		return "matches --protect-selector"
-	default:
-		return "has the label " + ProtectLabel
-	}
 }

@@ -3,13 +3,11 @@ package decide
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 	"unique"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide/helm"
@@ -19,21 +17,15 @@ import (
 const (
 	TTLLabel     = "cleanup.kyverno.io/ttl"
 	ProtectLabel = "lapse.dev/protect"
+	// ProtectUntilAnnotation ends the label's protection, and ProtectReasonAnnotation says what that is for.
+	ProtectUntilAnnotation  = "lapse.dev/protect-until"
+	ProtectReasonAnnotation = "lapse.dev/protect-reason"
+	// NotifyAnnotation names the channel of a Namespace.
+	NotifyAnnotation = "lapse.dev/notify"
 	// RestoredLabel names the restore that has protected the object.
 	RestoredLabel         = "lapse.dev/restored"
 	RenewedAtAnnotation   = "lapse.dev/renewed-at"
 	PropagationAnnotation = "cleanup.kyverno.io/propagation-policy"
-)
-
-// protection is the strongest way in which an object is protected.
-type protection uint8
-
-const (
-	unprotected protection = iota
-	byNever
-	byAnnotation
-	bySelector
-	byLabel
 )
 
 // Record reduces an object's metadata to what verdicts need. It never fails: what it cannot read keeps the object.
@@ -50,6 +42,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 		inherited:    resource.InheritsLabels(controller != nil),
 		finalizer:    FinalizerPropagation(object),
 		helmRecord:   isHelmRecord(resource, object),
+		helmMember:   helm.Owner(object).Name != "",
 		foreignOwner: g.foreignOwner(object.OwnerReferences),
 	}
 	if text, ok := object.Labels[TTLLabel]; ok {
@@ -62,13 +55,13 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	shared.protection = g.protection(object, shared.ttl)
 
 	var rare extras
-	var propagationProblem, renewalProblem string
-	shared.propagation, propagationProblem = readPropagation(object.Annotations)
-	rare.renewed, renewalProblem = readRenewal(object.Annotations)
+	if shared.protection == byLabel {
+		rare.terms = g.terms(object, &shared)
+	}
+	shared.propagation, shared.unreadable = readPropagation(object.Annotations)
+	rare.renewed, shared.unreadableRenewal = readRenewal(object.Annotations)
 	if created <= 0 || object.UID == "" || object.ResourceVersion == "" {
 		shared.unreadable = "the API server gave no creationTimestamp, UID or resourceVersion, so the object cannot be deleted safely"
-	} else {
-		shared.unreadable = strings.Trim(propagationProblem+"; "+renewalProblem, "; ")
 	}
 
 	if resource.IsReleases() {
@@ -82,7 +75,7 @@ func (g *Guards) Record(resource *Resource, object *metav1.ObjectMeta) *Record {
 	if shared.protection != unprotected || resource.IsNamespaces() {
 		rare.owners, rare.bindings = object.OwnerReferences, Bindings(resource, object, nil)
 	}
-	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || !rare.lockedAt.IsZero() || len(rare.owners)+len(rare.bindings) > 0 {
+	if !rare.renewed.IsZero() || !rare.deletion.IsZero() || !rare.lockedAt.IsZero() || len(rare.owners)+len(rare.bindings) > 0 || rare.terms != (terms{}) {
 		record.extras = new(rare)
 	}
 	record.traits = unique.Make(shared)
@@ -101,21 +94,6 @@ func ownerTag(object *metav1.ObjectMeta) string {
 	}
 	uid := cmp.Or(metav1.GetControllerOfNoCopy(object), &object.OwnerReferences[0]).UID
 	return string(uid[max(0, len(uid)-length):])
-}
-
-func (g *Guards) protection(object *metav1.ObjectMeta, ttl ttl) protection {
-	switch {
-	case isSet(object.Labels, ProtectLabel):
-		return byLabel
-	case slices.ContainsFunc(g.Selectors, func(s labels.Selector) bool { return s.Matches(labels.Set(object.Labels)) }):
-		return bySelector
-	case isSet(object.Annotations, ProtectLabel):
-		return byAnnotation
-	case ttl.kind == ttlNever:
-		return byNever
-	default:
-		return unprotected
-	}
 }
 
 func (g *Guards) foreignOwner(owners []metav1.OwnerReference) string {
@@ -153,3 +131,5 @@ func readRenewal(annotations map[string]string) (renewed time.Time, problem stri
 	}
 	return renewed, ""
 }
+
+func (t traits) problems() string { return strings.Trim(t.unreadable+"; "+t.unreadableRenewal, "; ") }

@@ -56,22 +56,26 @@ type traits struct {
 	propagation  metav1.DeletionPropagation // empty unless the object names one
 	finalizer    metav1.DeletionPropagation // likewise, by a finalizer
 	helmRecord   bool
+	helmMember   bool       // by its own account
 	revision     bool       // it is a helmRecord of a release that lapse can expire
 	phase        helm.Phase // of a release
 	// mayBeCopy is set for a Pod or a claim whose creator wrote its TTL. controller is then its own, if it has one.
 	mayBeCopy  bool
 	controller struct{ apiVersion, kind, name, uid string }
-	unreadable string // which metadata could not be read, and the cure
+	// These say which metadata could not be read, and the cure.
+	unreadable, unreadableRenewal string
 }
 
 // extras is what few objects have.
 type extras struct {
 	renewed    time.Time
 	changed    time.Time // of a change that made a duration overdue
+	capped     bool      // a policy's cap has cut that duration short
 	graceEnd   time.Time // the label's deadline, counted from that
 	lookedUp   time.Time // when the oldest lookup began on which a deadline rests
 	lockedAt   time.Time // of a release
 	deletion   time.Time
+	terms      terms
 	finalizers []string
 	owners     []metav1.OwnerReference
 	bindings   []Binding
@@ -119,12 +123,6 @@ func (r *Record) Eligible() bool { return applyLabel(r).Reason == NotYetDue }
 
 // Invalid reports whether the object's own TTL label is refused.
 func (r *Record) Invalid() bool { return applyLabel(r).Reason == InvalidTTL }
-
-// Protected reports whether the object's own metadata protects it.
-func (r *Record) Protected() bool { return r.traits.Value().protection != unprotected }
-
-// ProtectedByNever reports whether a TTL of "never" is its only protection.
-func (r *Record) ProtectedByNever() bool { return r.traits.Value().protection == byNever }
 
 // Owners returns the owner references of a protected object or a Namespace. Other records do not keep theirs.
 func (r *Record) Owners() []metav1.OwnerReference { return r.rare().owners }

@@ -17,6 +17,8 @@ type Mark struct {
 	Renewed int64  `json:"renewed,omitempty"`
 	// Changed is the time of the change from which a duration counts, if one does.
 	Changed int64 `json:"changed,omitempty"`
+	// Capped is set if a policy's cap has cut that duration short.
+	Capped bool `json:"capped,omitempty"`
 	// Inherited is set for a claim whose TTL is, or was until Changed, a copy of that of its workload.
 	Inherited bool `json:"inherited,omitempty"`
 }
@@ -27,7 +29,7 @@ func (r *Record) Mark() Mark {
 	if rare.renewed.IsZero() && rare.changed.IsZero() {
 		return Mark{}
 	}
-	return Mark{TTL: r.TTL(), Renewed: millis(rare.renewed), Changed: millis(rare.changed)}
+	return Mark{TTL: r.TTL(), Renewed: millis(rare.renewed), Changed: millis(rare.changed), Capped: rare.capped}
 }
 
 func millis(at time.Time) int64 {
@@ -54,10 +56,14 @@ type Sighting struct {
 //
 // People label yesterday's Pod "2h" and mean two hours from now, and a rollback brings back an old renewal.
 func (g *Guards) Following(seen Sighting, record *Record) *Record {
-	previous, now := seen.Previous, seen.Now.Round(0)
-	if previous != nil && previous.UID() != record.UID() {
-		previous = nil
+	if seen.Previous != nil && seen.Previous.UID() != record.UID() {
+		seen.Previous = nil
 	}
+	return seen.withinCaps(record, g.graced(seen, record))
+}
+
+func (g *Guards) graced(seen Sighting, record *Record) *Record {
+	previous, now := seen.Previous, seen.Now.Round(0)
 	if first := record.firstDuration(); first.IsZero() || first.After(now) {
 		return record
 	}
@@ -155,16 +161,24 @@ func (r *result) counts() bool { return r.rule.After > 0 && r.deadline != 0 }
 // Namespace has made a policy's duration apply.
 func (r *Record) relabelledSince(previous *Record) bool {
 	for each := r.results; each != nil; each = each.next {
-		before := previous.results // an edit may have come between the two
-		for before != nil && before.rule != each.rule && !each.rule.Succeeds(before.rule) {
-			before = before.next
-		}
-		if each.counts() && before != nil && before.deadline == 0 && before.labels != each.labels &&
+		if before := previous.resultBefore(each.rule); each.counts() && before != nil && before.deadline == 0 && before.labels != each.labels &&
 			before.finding.Value().reason != Unknown {
 			return true
 		}
 	}
 	return !r.FromPolicies() && previous.traits.Value().inherited
+}
+
+// resultBefore returns that of the rule or, as an edit may have come since, of one that it succeeds. r may be nil.
+func (r *Record) resultBefore(rule *Rule) *result {
+	if r == nil {
+		return nil
+	}
+	before := r.results
+	for before != nil && before.rule != rule && !rule.Succeeds(before.rule) {
+		before = before.next
+	}
+	return before
 }
 
 var digestSeed = maphash.MakeSeed()

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -58,9 +59,9 @@ func (r *Record) Finding(rule *Rule) Finding {
 }
 
 // TakesPlace reports whether the object can count in a group. One that its own metadata keeps from every rule does not,
-// and nor does a release that is no longer installed.
+// unless that has an end, and nor does a release that is no longer installed.
 func (g *Guards) TakesPlace(record *Record) bool {
-	return len(g.ownVetoes(record)) == 0 && !record.Uninstalled()
+	return !slices.ContainsFunc(g.ownVetoes(record, nil), func(veto Veto) bool { return veto.Until.IsZero() }) && !record.Uninstalled()
 }
 
 // relate moves the deadline of a claim whose rule Relates, or takes it away.
@@ -85,11 +86,7 @@ func (d *Decider) relate(claim Verdict) Verdict {
 	if !start.IsZero() {
 		start = start.Add(rule.After)
 	}
-	earliest := Latest(start, displaced)
-	if !earliest.IsZero() && rule.Schedule != nil {
-		earliest = rule.Schedule.Next(earliest)
-	}
-	claim.Deadline = Latest(claim.Deadline, earliest)
+	claim.Deadline = Latest(claim.Deadline, rule.tickAfter(Latest(start, displaced)))
 	return claim
 }
 

@@ -132,9 +132,7 @@ func (v Verdict) Of(part *Record) Verdict {
 // awaitHelm puts off the deadline of a pending release.
 func awaitHelm(claim Verdict) Verdict {
 	if until := claim.Record.PendingUntil(); claim.Reason == NotYetDue && until.After(claim.Deadline) {
-		if claim.Deadline, claim.Detail = until, "it is pending, so it waits for Helm, and counts as failed after an hour"; claim.Rule.Schedule != nil {
-			claim.Deadline = claim.Rule.Schedule.Next(until)
-		}
+		claim.Deadline, claim.Detail = claim.Rule.tickAfter(until), "it is pending, so it waits for Helm, and counts as failed after an hour"
 	}
 	return claim
 }
@@ -192,13 +190,13 @@ func (d *Decider) partVetoes(part Part, rule *Rule, isRecord bool) (found vetoes
 	// The reading has seen to the rights and the uses, and what halts all objects is the release's own veto.
 	facts.MissingRight, facts.Halt = "", Veto{}
 	facts.Related = slices.DeleteFunc(facts.Related, func(veto Veto) bool { return veto.Reason == InUse })
-	return slices.Concat(d.Guards.ownVetoes(record), found, facts.vetoes(record))
+	return slices.Concat(d.Guards.ownVetoes(record, rule), found, facts.vetoes(record))
 }
 
 // asRevision returns a release's own record without what only its highest revision has a say in.
 func (r *Record) asRevision() *Record {
 	revision, shared := *r, r.traits.Value()
-	if shared.helmRecord, shared.revision, shared.unreadable = false, false, ""; shared.protection == byNever {
+	if shared.helmRecord, shared.revision, shared.unreadable, shared.unreadableRenewal = false, false, "", ""; shared.protection == byNever {
 		shared.protection = unprotected
 	}
 	revision.traits = unique.Make(shared)

@@ -59,6 +59,9 @@ func (g *Guards) Evaluate(object *Object, rules []*Rule) *Record {
 	}
 	record := g.Record(object.Resource, object.Meta)
 	record.results = results
+	for each := results; each != nil; each = each.next {
+		record.renew(each)
+	}
 	if !object.lookedUp.IsZero() && results.deadline != 0 { // a rule with lookups is evaluated alone
 		rare := record.rare()
 		rare.lookedUp = object.lookedUp

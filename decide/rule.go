@@ -46,6 +46,10 @@ type Rule struct {
 
 	// After is the duration that an outcome's expiry counts, or 0 if that is an instant.
 	After time.Duration
+	// Renewable is set if that duration also counts from the object's renewal. Max, unless 0, is the age past which no
+	// renewal carries the deadline.
+	Renewable bool
+	Max       time.Duration
 	// From says what else restarts that duration, and Follows are the resources that show it. They are watched in the
 	// whole cluster.
 	From    Origin
@@ -129,6 +133,14 @@ type Schedule interface {
 	Next(time.Time) time.Time
 }
 
+// tickAfter returns the time itself if it is zero, or the rule has no schedule.
+func (r *Rule) tickAfter(at time.Time) time.Time {
+	if at.IsZero() || r.Schedule == nil {
+		return at
+	}
+	return r.Schedule.Next(at)
+}
+
 // NoTick is what a Schedule gives once it has no further tick.
 func NoTick() time.Time { return time.Date(9999, 12, 31, 0, 0, 0, 0, time.UTC) }
 
@@ -145,6 +157,7 @@ type Outcome struct {
 	Reason Reason
 	Detail string
 	// Expiry is set if the rule applies, and may be if it nearly does, so that the refusal is recorded at that time.
+	// It knows of no renewal.
 	Expiry time.Time
 	// Group is the same for the objects, of one resource and namespace, among which the rule keeps the newest.
 	Group string

@@ -34,19 +34,24 @@ func (g *Guards) Inherit(record *Record, rules []*Rule, scheduled bool) *Record 
 	for link := &inherited.results; *link != last.next; link = &(*link).next {
 		*link = new(**link)
 		if i := heirOf((*link).rule); i >= 0 {
-			g.passOn(*link, rules[i], record.rare().changed, scheduled)
+			g.passOn(record, *link, rules[i], scheduled)
 		}
 	}
 	return &inherited
 }
 
-// passOn changes a result to what the heir would make of the same version. changed may be zero.
-func (g *Guards) passOn(held *result, heir *Rule, changed time.Time, scheduled bool) {
+// passOn changes a result to what the heir would make of the same version.
+func (g *Guards) passOn(record *Record, held *result, heir *Rule, scheduled bool) {
 	if held.rule = heir; held.deadline == 0 {
 		return
 	}
 	held.deadline = ceilMillis(time.UnixMilli(held.start).Add(heir.After))
-	if g.countResultFrom(held, changed); scheduled && heir.Schedule != nil {
+	record.renew(held)
+	limit := max(held.deadline, millis(heir.Cap(record)))
+	if g.countResultFrom(held, record.rare().changed); record.rare().capped && heir.Max > 0 {
+		held.deadline = min(held.deadline, limit)
+	}
+	if scheduled && heir.Schedule != nil {
 		held.deadline = heir.Schedule.Next(Latest(time.UnixMilli(held.deadline), heir.Since)).UnixMilli()
 	}
 }

@@ -60,9 +60,11 @@ type Verdict struct {
 	// Deadline is the time that the rule names. It stands even when the object is kept, so that a refusal can be
 	// recorded at that time.
 	Deadline time.Time
-	// Next is the first deadline, of any rule, that is still ahead.
+	// Next is the first deadline, of any rule or of a protection, that is still ahead.
 	Next        time.Time
 	Propagation metav1.DeletionPropagation // set unless the object's own metadata keeps it
+	// Until is the end of the protection that keeps the object, if it has one.
+	Until time.Time
 	// Transient marks an Unknown that a read already under way will settle. It is not worth reporting.
 	Transient bool
 	// Recheck, unless 0, is when to read the reason's cause again, since no watch may announce its end.

@@ -30,8 +30,8 @@ func (r *Record) Warnings() []Warning {
 	if r.Invalid() {
 		warnings = append(warnings, Warning{InvalidTTL, traits.ttlProblem()})
 	}
-	if traits.unreadable != "" && !traits.inherited {
-		warnings = append(warnings, Warning{Unknown, traits.unreadable})
+	if traits.problems() != "" && !traits.inherited {
+		warnings = append(warnings, Warning{Unknown, traits.problems()})
 	}
 	if traits.protection == byAnnotation {
 		warnings = append(warnings, Warning{MisplacedProtection, ProtectLabel +
@@ -51,15 +51,23 @@ func PolicyGraceWarning(changed time.Time) Warning {
 		changed.UTC().Format(time.RFC3339))}
 }
 
-// StrayKeys names the labels and annotations that look like lapse's, and have no effect where or as they are written.
+// StrayKeys names the labels and annotations that look like lapse's, and have no effect where or as they
+// are written.
 func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
-	places := map[string]string{TTLLabel: "a label", ProtectLabel: "a label", RenewedAtAnnotation: "an annotation", PropagationAnnotation: "an annotation"}
+	places := map[string]string{
+		TTLLabel: "a label", ProtectLabel: "a label", RenewedAtAnnotation: "an annotation", PropagationAnnotation: "an annotation",
+		ProtectUntilAnnotation: "an annotation", NotifyAnnotation: "an annotation",
+	}
+	ofHelm := meta.Labels["owner"] == "helm"
+	if _, problem := readEnd(meta, ofHelm); problem != "" {
+		mistakes = append(mistakes, problem)
+	}
 	plain := strings.NewReplacer("-", "", "_", "", ".", "", "/", "").Replace
 	for place, values := range map[string]map[string]string{"a label": meta.Labels, "an annotation": meta.Annotations} {
 		for key := range values {
 			for meant, belongs := range places {
 				switch {
-				case key == helm.RenewedKey && meta.Labels["owner"] == "helm": // on a record, it is a label
+				case ofHelm && (key == helm.RenewedKey || key == ProtectUntilAnnotation): // on a record, these are labels
 				case !strings.EqualFold(plain(key), plain(meant)):
 				case key != meant:
 					mistakes = append(mistakes, fmt.Sprintf("%q has no effect: write %s, as %s", key, meant, belongs))

@@ -30,7 +30,7 @@ func (d *Deleter) deleted(verdict decide.Verdict) decide.Wait {
 	d.config.Metrics.Deleted.WithLabelValues(record.Key().Resource.String(), verdict.Rule.Name).Inc()
 	d.config.Metrics.DeleteLateness.Observe(now.Sub(verdict.Deadline).Seconds())
 	d.config.Reporter.Audit(report.Deleted, verdict, now)
-	d.config.Notifier.Send(notify.Deleted, verdict.Record, verdict)
+	d.config.Notifier.Send(notify.NewEvent(notify.Deleted, verdict.Record, verdict))
 	d.config.Reader.Gone(record)
 	return onItself()
 }

@@ -23,6 +23,7 @@ import (
 
 // Reader is how the deleter learns the state of an object.
 type Reader interface {
+	Kin
 	// Records returns the last versions seen. There are none if the object is not tracked.
 	Records(decide.Key) []*decide.Record
 	// Refetch is Records for the current version, which it fetches. It repeats the lookups too.
@@ -95,7 +96,7 @@ type Config struct {
 	Done func(decide.Key, decide.Wait)
 	// Reporter must be able to write the audit trail, or nothing is deleted.
 	Reporter *report.Reporter
-	Notifier *notify.Notifier // may be nil
+	Notifier *notify.Router // may be nil
 	Clock    clock.Clock
 	Metrics  *metrics.Metrics
 }
@@ -132,7 +133,7 @@ func New(config Config) (*Deleter, error) {
 		sideQueues: limits.NewSideQueues(),
 		loops:      limits.NewLoops(config.LoopRounds),
 		ledger:     newLedger(config.Metrics),
-		warned:     &warned{deadlines: map[decide.Key]int64{}},
+		warned:     &warned{deadlines: map[decide.Key]told{}},
 	}, nil
 }
 

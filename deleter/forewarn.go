@@ -14,13 +14,19 @@ const (
 	expiresSoon decide.Reason = "ExpiresSoon"
 	// usualDeploy is how long a pending release goes without a warning, as the end of the deploy may change its deadline.
 	usualDeploy = 10 * time.Minute
+	// alongRecheck is how often an object is looked at whose owner or Namespace is overdue.
+	alongRecheck = time.Minute
 )
 
-// warned holds the deadline, in Unix milliseconds, of which each object has been warned.
+// warned holds what each object has been told.
 type warned struct {
 	mu        sync.Mutex
-	deadlines map[decide.Key]int64
+	deadlines map[decide.Key]told
 }
+
+// told is an object's own deadline, and the one in its warning, in Unix milliseconds. That is earlier if it goes along
+// with another.
+type told struct{ own, given int64 }
 
 // withWarning returns the time for the heap of an object with that deadline, which is zero for none: that of its
 // warning, unless it has had it. The object keeps its one place there.
@@ -33,7 +39,7 @@ func (d *Deleter) withWarning(key decide.Key, deadline, now time.Time) time.Time
 	if deadline.IsZero() {
 		delete(d.warned.deadlines, key)
 	}
-	if !deadline.After(now) || d.warned.deadlines[key] == deadline.UnixMilli() {
+	if !deadline.After(now) || d.warned.deadlines[key] == (told{deadline.UnixMilli(), deadline.UnixMilli()}) {
 		return deadline
 	}
 	return decide.Latest(now, deadline.Add(-d.config.WarnBefore))
@@ -49,13 +55,14 @@ func (d *Deleter) coming(key decide.Key) (verdict decide.Verdict, mayGo bool) {
 	return verdict, verdict.Deadline.After(now) && (verdict.Deletes() || verdict.Reason.Halts() || verdict.Reason == decide.Unknown || verdict.Reason == decide.InUse)
 }
 
-// rechecksToWarn reports whether the object's warning must wait for a read, as its TTL may be a copy.
-func (d *Deleter) rechecksToWarn(key decide.Key) bool {
-	if !key.Resource.IsPods() && !key.Resource.IsClaims() { // this spares the others a second forecast
+// readsToWarn reports whether the object's warning must wait for a read, as its TTL may be a copy, or it may go along
+// with an owner or a release.
+func (d *Deleter) readsToWarn(verdict decide.Verdict) bool {
+	if _, complete := verdict.Record.Ties(); complete && !verdict.Record.Key().Resource.IsClaims() && !mayBeCopy(verdict.Record) { // this spares the others a second forecast
 		return false
 	}
-	coming, mayGo := d.coming(key)
-	return mayGo && mayBeCopy(coming.Record)
+	_, mayGo := d.coming(verdict.Record.Key())
+	return mayGo
 }
 
 func mayBeCopy(record *decide.Record) bool {
@@ -81,19 +88,46 @@ func (d *Deleter) forewarn(t task) (later time.Time) {
 	if !mayGo {
 		return later
 	}
+	ending := d.endingOf(t, coming)
+	news := told{coming.Deadline.UnixMilli(), ending.Deadline.UnixMilli()}
+	if ending.Along && !ending.Deadline.After(now) { // it is going, or will be warned if that turns out otherwise
+		return now.Add(min(alongRecheck, coming.Deadline.Sub(now)/2+time.Second))
+	} else if ending.Along {
+		later = ending.Deadline.Add(time.Second) // if that has been put off by then, the warning was wrong
+	}
 	d.warned.mu.Lock()
 	// Under the lock, an object that is dropped now is either not noted or forgotten again.
-	first := d.warned.deadlines[key] != coming.Deadline.UnixMilli() && len(d.config.Reader.Records(key)) > 0
-	if first {
-		d.warned.deadlines[key] = coming.Deadline.UnixMilli()
+	tracked := len(d.config.Reader.Records(key)) > 0
+	first := d.warned.deadlines[key].given != news.given && tracked
+	if tracked {
+		d.warned.deadlines[key] = news
 	}
 	d.warned.mu.Unlock()
 	if first {
-		coming.Reason, coming.Detail = decide.NotYetDue, fmt.Sprintf(`lapse will delete it at %s by %s: to keep it, use "lapse ttl" or "lapse protect"`,
-			coming.Deadline.UTC().Format(time.RFC3339), coming.Rule.Name)
-		d.config.Reporter.Audit(report.Warned, coming, now)
-		d.config.Reporter.Event(coming.Record, decide.Warning{Reason: expiresSoon, Message: coming.Detail})
-		d.config.Notifier.Send(notify.Warning, coming.Record, coming)
+		d.warn(coming, ending)
 	}
 	return later
+}
+
+func (d *Deleter) warn(own decide.Verdict, ending decide.Ending) {
+	id, root := own.Record.Key().ID(), ending.Record.Key().ID()
+	if own.Deadline = ending.Deadline; ending.Along && root.Namespace != "" && root.Namespace != id.Namespace {
+		d.announce(own, "with a release in another namespace", "", fmt.Sprintf("lapse protect %s --for 1d", id.Spelling()))
+		return
+	}
+	if own.Rule = ending.Rule; ending.Along {
+		d.announce(own, decide.With(root, id)+", by "+own.Rule.Name, root.String(), ending.Postponement())
+	} else {
+		d.announce(own, "by "+own.Rule.Name, "", ending.Postponement())
+	}
+}
+
+func (d *Deleter) announce(verdict decide.Verdict, how, with, command string) {
+	verdict.Reason, verdict.Detail = decide.NotYetDue, fmt.Sprintf(`lapse will delete it at %s %s: "%s" puts that off, and "lapse protect" keeps it`,
+		verdict.Deadline.UTC().Format(time.RFC3339), how, command)
+	d.config.Reporter.Audit(report.Warned, verdict, d.config.Clock.Now())
+	d.config.Reporter.Event(verdict.Record, decide.Warning{Reason: expiresSoon, Message: verdict.Detail})
+	event := notify.NewEvent(notify.Warning, verdict.Record, verdict)
+	event.With, event.Command = with, command
+	d.config.Notifier.Send(event)
 }

@@ -76,7 +76,7 @@ func (d *Deleter) sideQueueOf(verdict decide.Verdict) limits.SideQueue {
 	}
 	key, width := verdict.Record.Key(), limits.GroupWidth(d.config.Workers)
 	switch {
-	case verdict.Recheck > 0 || !verdict.Deletes() && d.rechecksToWarn(key):
+	case verdict.Recheck > 0 || !verdict.Deletes() && d.readsToWarn(verdict):
 		return limits.SideQueue{Work: "rechecks", Tenant: key.Namespace(), Width: rechecksInNamespace}
 	case !verdict.Deletes():
 		return limits.SideQueue{}

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
@@ -185,3 +186,7 @@ func (*rig) Failed(*decide.Rule)                                   {}
 func (*rig) RecountKey(decide.Key)                                 {}
 
 func (*rig) CatchUp(context.Context, decide.Verdict) error { return nil }
+
+func (*rig) Key(decide.ObjectID) decide.Key                              { return decide.Key{} }
+func (*rig) Resolve(schema.GroupVersionKind) *decide.Resource            { return nil }
+func (*rig) Ties(context.Context, decide.ObjectID) (*decide.Ties, error) { return nil, nil }

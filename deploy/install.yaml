@@ -76,6 +76,8 @@ metadata:
 rules:
   # To know which namespaces are protected. Without this lapse deletes nothing.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To know which of them their members have renewed.
+  - {apiGroups: [lapse.dev], resources: [namespacerenewals], verbs: [get, list, watch]}
   # To notice a new resource at once, and to tell one that is gone from one that is failing.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
@@ -110,9 +112,56 @@ rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: ["kyverno"], verbs: [list, watch]}
   # To find the namespace that Kyverno is installed in.
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
-  # For the webhook: to check the rights of a policy's author, and to publish its certificate.
+  # For the webhook: to check the rights of a policy's author and of whoever asks, and to publish its certificate.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [lapse], verbs: [get, update]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations], resourceNames: [lapse], verbs: [get, update]}
+---
+# Kubernetes adds these rules to its role view.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lapse:view
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  # Cluster policies show only to whoever has the role in the whole cluster.
+  - {apiGroups: [lapse.dev], resources: [expirypolicies, clusterexpirypolicies, namespacerenewals], verbs: [get, list, watch]}
+  - {apiGroups: [kyverno.io], resources: [cleanuppolicies, clustercleanuppolicies], verbs: [get, list, watch]}
+  - {apiGroups: [policies.kyverno.io], resources: [namespaceddeletingpolicies, deletingpolicies], verbs: [get, list, watch]}
+  # A review is a question, and is never stored.
+  - {apiGroups: [lapse.dev], resources: [expiryreviews], verbs: [create]}
+---
+# Kubernetes adds these rules to its role edit.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lapse:edit
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  # Nobody needs to delete a renewal, or can move it back.
+  - {apiGroups: [lapse.dev], resources: [namespacerenewals], verbs: [create, update, patch]}
+  - {apiGroups: [lapse.dev], resources: [expirypolicies], verbs: [create, update, patch, delete]}
+---
+# Kubernetes adds these rules to its role admin.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lapse:admin
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - {apiGroups: [kyverno.io], resources: [cleanuppolicies], verbs: [create, update, patch, delete]}
+  - {apiGroups: [policies.kyverno.io], resources: [namespaceddeletingpolicies], verbs: [create, update, patch, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -153,6 +202,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [lapse], verbs: [get, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 ---
+# For those who work out answers themselves, without reading all ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -177,20 +227,6 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lapse"}
 subjects:
   - {kind: ServiceAccount, name: lapse, namespace: "lapse"}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: lapse:settings
-  namespace: "lapse"
-  labels:
-    app.kubernetes.io/name: lapse
-    app.kubernetes.io/instance: "lapse"
-    lapse.dev/protect: "true"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "lapse:settings"}
-subjects:
-  - kind: Group
-    name: system:authenticated
 ---
 apiVersion: v1
 kind: Service
@@ -284,6 +320,28 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
 ---
+# Answers the commands of users who may not read everything. No other request comes here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: lapse
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+webhooks:
+  - name: reviews.lapse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    timeoutSeconds: 30
+    clientConfig:
+      service: {namespace: "lapse", name: lapse, port: 9443, path: /review}
+    rules:
+      - {apiGroups: [lapse.dev], apiVersions: [v1alpha1], operations: [CREATE], resources: [expiryreviews]}
+    objectSelector:
+      matchLabels: {lapse.dev/install: "lapse"}
+---
 # lapse fills in the caBundle. While it is down, policies can be deleted but not written; nothing else is affected.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
@@ -313,6 +371,16 @@ webhooks:
         apiVersions: ["*"]
         operations: [CREATE, UPDATE]
         resources: [namespaceddeletingpolicies, deletingpolicies]
+  - name: stored-reviews.lapse.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Fail
+    clientConfig:
+      service: {namespace: "lapse", name: lapse, port: 9443, path: /review}
+    rules:
+      - {apiGroups: [lapse.dev], apiVersions: [v1alpha1], operations: [CREATE], resources: [expiryreviews]}
+    matchConditions:
+      - {name: would-be-stored, expression: "!request.dryRun"}
 ---
 # lapse would make this itself, but then it would outlast the install.
 apiVersion: coordination.k8s.io/v1
@@ -345,19 +413,44 @@ spec:
   validations:
     # The TTL of a Helm release is that of its highest revision, whatever the older records say.
     - expression: >-
-        !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
         oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' ||
         (oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
         !(request.resource.resource == 'secrets' && dyn(oldObject).?type.orValue('') == 'helm.sh/release.v1'))
       message: lapse may not delete a protected object
     - expression: >-
         !has(oldObject.metadata.namespace) ||
-        !(namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        !(namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
       message: lapse may not delete an object in a protected Namespace
     - expression: >-
         !(request.?namespace.orValue('') in ["kube-system","kube-public","kube-node-lease","lapse"])
       message: lapse may not delete a protected namespace or anything in it
+---
+# The right to change a mutating webhook would give that to change every object.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.certificate
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], resources: [mutatingwebhookconfigurations], operations: [UPDATE]}
+  matchConditions:
+    - name: sent-by-lapse
+      expression: request.userInfo.username == 'system:serviceaccount:lapse:lapse'
+  validations:
+    - expression: >-
+        size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
+        [dyn(object).webhooks[0]].all(now, [dyn(oldObject).webhooks[0]].all(before,
+        !has(now.clientConfig.url) && now.clientConfig.service == before.clientConfig.service &&
+        [now, before].all(each, each.all(field, field == 'clientConfig' || now[?field] == before[?field]))))
+      message: lapse may change nothing of its webhook but the certificate
 ---
 # Whoever can make lapse delete an object must be allowed to delete it.
 apiVersion: admissionregistration.k8s.io/v1
@@ -400,6 +493,65 @@ spec:
       messageExpression: >-
         'to set a TTL, change its renewal or propagation, or take a protection off can have this object deleted, ' +
         'so it takes the right to delete ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)
+---
+# The same for the end of a protection. Only an object with the label comes here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: lapse.protection-ends
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["UPDATE"]}
+    objectSelector:
+      matchExpressions: [{key: lapse.dev/protect, operator: Exists}]
+  matchConditions:
+    - name: changes-labels-or-annotations
+      expression: object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
+  variables:
+    - name: isLabelled
+      expression: object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
+    - name: isEndless
+      expression: >-
+        object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(object.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && object.metadata.labels[?'owner'].orValue('') == 'helm' && object.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(object.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(object.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+    - name: end
+      expression: >-
+        (object.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && object.metadata.labels[?'owner'].orValue('') == 'helm' && object.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(object.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(object.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+    - name: wasLabelled
+      expression: oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
+    - name: wasEndless
+      expression: >-
+        oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
+    - name: oldEnd
+      expression: >-
+        (oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+  validations:
+    - expression: >-
+        !variables.wasLabelled || !variables.isLabelled || variables.end == '' || variables.end == variables.oldEnd && variables.isEndless == variables.wasEndless ||
+        !variables.wasEndless && !variables.isEndless && timestamp(variables.end) >= timestamp(variables.oldEnd) ||
+        authorizer.group(request.resource.group).resource(request.resource.resource)
+        .namespace(request.?namespace.orValue('')).name(request.name).check('delete').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'to give a protection an end, or to bring that forward, can have this object deleted, ' +
+        'so it takes the right to delete ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)
+    # An end that is left over must not undo a new protection. The API server has just put the time in managedFields.
+    - expression: >-
+        variables.wasLabelled || !variables.isLabelled || variables.isEndless || variables.end != variables.oldEnd ||
+        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && timestamp(string(entry.time)) >= timestamp(variables.end))
+      reason: Forbidden
+      message: the object still has a lapse.dev/protect-until that has passed, so the label would protect nothing; use "lapse protect"
+    # "helm test", and a deploy that is under way, write a record back with the labels that it had when they began.
+    - expression: >-
+        !variables.wasLabelled || variables.isLabelled || request.resource.resource != 'secrets' ||
+        dyn(object).?type.orValue('') != 'helm.sh/release.v1' || dyn(object).?data == dyn(oldObject).?data
+      reason: Forbidden
+      message: the release has been protected since Helm read it, and this would undo that, so try again
 ---
 # A protection that lapse could not honour is refused when it is written. If this check fails, it refuses nothing.
 apiVersion: admissionregistration.k8s.io/v1
@@ -452,7 +604,7 @@ spec:
         has(object.metadata.deletionTimestamp) ||
         variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
         has(object.metadata.namespace) &&
-        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
     # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
     - name: isProtected
@@ -617,7 +769,7 @@ spec:
         has(object.metadata.deletionTimestamp) ||
         variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
         has(object.metadata.namespace) &&
-        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' ||
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
     # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
     - name: isProtected
@@ -818,6 +970,18 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
+  name: lapse.certificate
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.certificate
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
   name: lapse.delete-right
   labels:
     app.kubernetes.io/name: lapse
@@ -825,6 +989,18 @@ metadata:
     lapse.dev/protect: "true"
 spec:
   policyName: lapse.delete-right
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: lapse.protection-ends
+  labels:
+    app.kubernetes.io/name: lapse
+    app.kubernetes.io/instance: "lapse"
+    lapse.dev/protect: "true"
+spec:
+  policyName: lapse.protection-ends
   validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1

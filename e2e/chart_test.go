@@ -22,7 +22,7 @@ const (
 	chart = "../deploy/chart"
 	// installed are the kinds that the chart makes.
 	installed = "deployments,services,serviceaccounts,configmaps,leases,poddisruptionbudgets,roles,rolebindings,clusterroles,clusterrolebindings," +
-		"validatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
+		"validatingwebhookconfigurations,mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
 )
 
 func chartScene(t *testing.T) (*scene, shell) {
@@ -55,6 +55,15 @@ func (s *scene) startRendered(home string) {
 	}
 	require.Equal(s, "metadata.namespace", container.Env[0].ValueFrom.FieldRef.FieldPath)
 	s.environment = []string{container.Env[0].Name + "=" + home}
+	for _, variable := range container.Env[1:] {
+		if variable.ValueFrom != nil {
+			from := variable.ValueFrom.SecretKeyRef
+			secret, err := cluster.Clientset.CoreV1().Secrets(home).Get(s.Context(), from.Name, metav1.GetOptions{})
+			require.True(s, err == nil || *from.Optional, "the Pod would not start")
+			variable.Value = string(secret.Data[from.Key])
+		}
+		s.environment = append(s.environment, variable.Name+"="+variable.Value)
+	}
 	s.credentials, err = cluster.Credentials(s.Context(), home, pod.ServiceAccountName)
 	require.NoError(s, err)
 	s.start(flags...)
@@ -118,7 +127,8 @@ func TestHelmInstallsUpgradesAndUninstalls(t *testing.T) {
 	selected := s.configMap("selected", `labels: {cleanup.kyverno.io/ttl: "0", tier: live}`)
 	s.requireKept(selected, "Protected")
 	s.grantIn(s.namespace, "get", "configmaps")
-	assert.Equal(t, "Protected", decode[explanation](s.terminal(), "lapse explain cm/selected -o json --as system:serviceaccount:accounts:"+s.namespace).Reason, "anyone may read the settings")
+	sh.must("kubectl -n lapse create rolebinding reader --role lapse:settings --serviceaccount accounts:" + s.namespace)
+	s.awaitOutput(s.terminal().shell, "lapse explain cm/selected --as system:serviceaccount:accounts:"+s.namespace, "Protected: it matches --protect-selector")
 	s.requireBackstop("lapse", `labels: {keep: "true", team: a}`, "labels: {tier: prod}")
 
 	require.NoError(t, s.lapse.Stop())

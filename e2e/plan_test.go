@@ -28,6 +28,8 @@ type verdict struct {
 	Reason, Rule, Detail, SoonerThanKyverno string
 	Deletes                                 bool
 	Deadline                                time.Time
+	With                                    struct{ Resource, Name string }
+	Held                                    struct{ Since, Until time.Time }
 }
 
 type plan struct {

@@ -19,7 +19,7 @@ import (
 
 type post struct {
 	Text   string
-	Events []struct{ Type, Name string }
+	Events []struct{ Type, Namespace, Name, Command string }
 }
 
 // receiver is a webhook that answers with status, or never if that is 0.

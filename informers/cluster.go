@@ -3,6 +3,7 @@
 package informers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -27,6 +28,7 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/related"
 	"github.com/kube-lapse/lapse/informers/internal/relative"
 	"github.com/kube-lapse/lapse/informers/internal/releases"
+	"github.com/kube-lapse/lapse/informers/internal/renewals"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/state"
@@ -84,6 +86,7 @@ type Cluster struct {
 	matches   *matches.Set
 	releases  *releases.Set
 	relative  *relative.Set
+	renewals  *renewals.Set
 	policies  *policies.Tracker
 	halt      *halt.Halt
 	cues      cues
@@ -104,6 +107,7 @@ func New(config Config) (*Cluster, error) {
 
 // assemble builds each part from those before it. now is the time by which records and answers age.
 func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refused func(*decide.Resource, decide.Verbs, string)) (*Cluster, error) {
+	config.Guards = new(*cmp.Or(config.Guards, &decide.Guards{})) // the copy gains CapEnd below
 	c := &Cluster{config: config, notices: notices, skew: clockskew.New(config.Clock, config.MaxClockSkew)}
 	restConfig := rest.CopyConfig(config.REST)
 	restConfig.QPS = -1                           // reads are bounded where they are made
@@ -121,7 +125,11 @@ func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refu
 		return nil, fmt.Errorf("cannot make a client for %s: %w", restConfig.Host, err)
 	}
 	c.memory = state.New(state.Config{Guards: config.Guards, Changed: config.Remember, Warn: config.Warn, Notices: notices, Clock: now})
+	if config.Guards.CapEnd = nil; config.Guards.MaxProtection > 0 {
+		config.Guards.CapEnd = c.memory.CapEnd
+	}
 	c.snapshots = snapshot.NewStore(snapshot.Config{Scope: config.Scope, KyvernoConfig: config.KyvernoConfig, Memory: c.memory})
+	c.renewals = renewals.New(renewals.Config{Sources: c.sources, Snapshots: c.snapshots, Memory: c.memory})
 	c.cues = newCues(c.snapshots, config.Metrics)
 	c.lookups = apicall.New(apicall.Config{Client: c.access.Raw(), Permissions: c.snapshots.Permissions, Clock: config.Clock})
 	c.relations = related.New(related.Config{
@@ -151,7 +159,7 @@ func assemble(config Config, notices *notice.Board, now clock.PassiveClock, refu
 // watchesConfig lacks whoever is to hear of the labelled objects.
 func (c *Cluster) watchesConfig() watches.Config {
 	return watches.Config{
-		Sources: c.sources, Snapshots: c.snapshots, Memory: c.memory, Relations: c.relations, Matches: c.matches, Policies: c.policies, Halt: c.halt,
+		Sources: c.sources, Snapshots: c.snapshots, Memory: c.memory, Relations: c.relations, Matches: c.matches, Policies: c.policies, Renewals: c.renewals, Halt: c.halt,
 		Scope: c.config.Scope, Guards: c.config.Guards, KyvernoConfig: c.config.KyvernoConfig, Home: c.config.Home,
 		Wake: c.config.Wake, Warn: c.config.Warn, Rediscover: c.cues.rediscover, Observer: c.cues.observer(c.cues.coverageChanged),
 		Metrics: c.config.Metrics, Clock: c.config.Clock,
@@ -199,7 +207,21 @@ func (c *Cluster) State() map[string]string {
 	for _, w := range slices.Concat(known.Labelled, known.Releases) {
 		records = append(records, w.All()...)
 	}
+	var lasting []types.UID
+	for _, w := range known.Namespaces {
+		for _, namespace := range w.All() {
+			lasting = append(lasting, namespace.UID())
+		}
+	}
+	for _, w := range slices.Concat(known.Protected, known.Releases) {
+		for _, record := range w.All() {
+			if !record.ProtectedUntil().IsZero() {
+				lasting = append(lasting, record.UID())
+			}
+		}
+	}
 	return c.memory.Encode(state.Present{
+		Lasting:      lasting,
 		Records:      slices.Values(slices.AppendSeq(records, c.matches.All(c.matches.Rules()...))),
 		Inheritances: c.relations.Inheritances(), Protections: c.relations.Graph.Protections(), Covers: known.Covers,
 	})

@@ -3,9 +3,12 @@ package informers
 import (
 	"cmp"
 	"iter"
+	"path"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/access"
@@ -52,6 +55,21 @@ func (c *Cluster) Releases() *releases.Set { return c.releases }
 
 // Namespace implements decide.Lookup.
 func (c *Cluster) Namespace(name string) *decide.Namespace { return c.snapshots.Load().Namespace(name) }
+
+// RenewedInside implements decide.Lookup.
+func (c *Cluster) RenewedInside(namespace *decide.Record) (time.Time, decide.Veto) {
+	return c.renewals.Get(namespace)
+}
+
+// Key returns that of an object. Its resource is nil if that is not served.
+func (c *Cluster) Key(id decide.ObjectID) decide.Key {
+	return decide.Key{Resource: c.snapshots.Load().Resources[id.Resource], Path: path.Join(id.Namespace, id.Name)}
+}
+
+// Resolve returns nil for a kind that is not known to be served.
+func (c *Cluster) Resolve(kind schema.GroupVersionKind) *decide.Resource {
+	return c.snapshots.Load().Kinds[kind.GroupKind()]
+}
 
 // Filtered implements decide.Lookup.
 func (c *Cluster) Filtered(rule *decide.Rule, key decide.Key) decide.Veto {

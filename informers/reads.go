@@ -46,6 +46,7 @@ func (c *Cluster) RefreshSurroundings(ctx context.Context, record *decide.Record
 	if c.relations.Refresh(ctx, record); record.Key().Resource.IsReleases() {
 		c.releases.Refresh(ctx, record)
 	}
+	c.renewals.Refresh(ctx, record) // last, as it is the likeliest to change at this very moment
 }
 
 // Recheck reads again just what the verdict rests on by no watch. It is for an object that is kept, or is not due yet.
@@ -59,6 +60,31 @@ func (c *Cluster) Recheck(ctx context.Context, verdict decide.Verdict) {
 		c.relations.Inspect(ctx, labelled, false)
 	}
 	c.relations.Recheck(ctx, verdict)
+	if verdict.Reason == decide.Unknown {
+		for _, record := range c.Records(verdict.Record.Key()) {
+			c.renewals.Refresh(ctx, record)
+		}
+	}
+}
+
+// Ties returns nil for an object that does not exist. It reads only what no record shows.
+func (c *Cluster) Ties(ctx context.Context, id decide.ObjectID) (*decide.Ties, error) {
+	key := c.Key(id)
+	if key.Resource == nil {
+		return nil, nil
+	}
+	records := c.Records(key)
+	if namespace := c.Namespace(id.Name); key.Resource.IsNamespaces() && namespace != nil {
+		records = append(records, namespace.Record)
+	}
+	if len(records) > 0 {
+		if ties, complete := records[0].Ties(); complete {
+			return ties, nil
+		}
+	} else if key.Resource.IsReleases() || key.Resource.IsNamespaces() {
+		return nil, nil
+	}
+	return c.relations.Ties(ctx, id)
 }
 
 // Resources asks the API server for those that can be listed, watched and deleted, by someone.

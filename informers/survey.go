@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/informers/internal/access"
 	"github.com/kube-lapse/lapse/informers/internal/notice"
 	"github.com/kube-lapse/lapse/informers/internal/relative"
+	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/watches"
 )
@@ -35,6 +38,9 @@ type SurveyConfig struct {
 	Namespace string
 	// Drafts is set if the rules are not those that the controller runs.
 	Drafts bool
+	// Live, unless nil, is the controller itself, with whose credentials the survey is taken for a user of Namespace. It
+	// is only read, for what lies outside that, and none of it is named.
+	Live *Cluster
 	// Now is the time for which deadlines are worked out.
 	Now time.Time
 	// Labelled hears of each object with the TTL label, one at a time. It must not keep the Object.
@@ -53,6 +59,8 @@ type Survey struct {
 	mu       sync.Mutex
 	refused  map[string]bool // the resources that the credentials cannot read
 	failures []string
+	// unread holds those of either kind that could give any object a deadline.
+	unread map[string]bool
 }
 
 // stopped is a clock by which nothing grows old.
@@ -64,7 +72,7 @@ type stopped struct {
 func (s stopped) Now() time.Time { return s.now }
 
 func newSurvey(config SurveyConfig) (s *Survey, err error) {
-	s = &Survey{config: config, refused: map[string]bool{}}
+	s = &Survey{config: config, refused: map[string]bool{}, unread: map[string]bool{}}
 	log := slog.New(slog.DiscardHandler)
 	s.cluster, err = assemble(Config{
 		REST: config.REST, Scope: config.Scope, Guards: config.Guards, KyvernoConfig: config.KyvernoConfig, Home: config.Home, Standalone: true,
@@ -76,7 +84,11 @@ func newSurvey(config SurveyConfig) (s *Survey, err error) {
 		return nil, err
 	}
 	s.Lookup, s.cluster.sources.StreamsLongLists = s.cluster, true
-	s.look = s.cluster.relative.Look(relative.LookConfig{Namespace: config.Namespace, Running: !config.Drafts, Now: config.Now, Failed: s.note})
+	look := relative.LookConfig{Namespace: config.Namespace, Running: !config.Drafts, Now: config.Now, Failed: s.note}
+	if config.Live != nil {
+		look.Live = config.Live.relative
+	}
+	s.look = s.cluster.relative.Look(look)
 	return s, nil
 }
 
@@ -99,16 +111,33 @@ func TakeSurvey(ctx context.Context, config SurveyConfig) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	served, err := s.cluster.access.Discover(ctx, &access.Catalog{})
-	if err != nil {
+	var served *access.Catalog
+	if config.Live != nil {
+		known := config.Live.snapshots.Coverage()
+		served, config.Granted = known.Catalog, withoutBroken(config.Granted, known)
+	} else if served, err = s.cluster.access.Discover(ctx, &access.Catalog{}); err != nil {
 		return nil, err
 	}
 	_ = s.cluster.recall(ctx, served) // few may read it, and managedFields tell most of it
 	once := s.cluster.watchesConfig()
-	once.Labelled = s.labelled
+	once.Labelled, once.AsController = s.labelled, config.Live != nil
 	s.watches = watches.New(once)
 	s.watches.ListOnce(ctx, config.Granted.Assume(served, config.Scope.Namespaces), config.Namespace, s.noteWatch)
 	return s, context.Cause(ctx)
+}
+
+// withoutBroken leaves out the custom resources whose watches fail, since their lists would hold up every answer. What
+// that keeps is for the running controller to say.
+func withoutBroken(granted Granted, known *snapshot.Coverage) Granted {
+	working := Granted{}
+	for namespace, verbs := range granted {
+		working[namespace] = maps.Clone(verbs)
+		maps.DeleteFunc(working[namespace], func(name, _ string) bool {
+			resource := known.Resources[schema.ParseGroupResource(name)]
+			return resource != nil && resource.Custom && !policy.Is(resource.GroupResource()) && !resource.IsRenewals() && !known.Covers(resource.GroupResource())
+		})
+	}
+	return working
 }
 
 func (s *Survey) labelled(read source.Item, record *decide.Record) {
@@ -128,8 +157,22 @@ func (s *Survey) Facts(record *decide.Record, propagation metav1.DeletionPropaga
 	} else if facts.MissingRight != "" {
 		facts.MissingRight = "lapse " + facts.MissingRight
 	}
+	if live := s.config.Live; live != nil {
+		outside := func(veto decide.Veto) bool {
+			return veto.Reason == decide.ProtectedDependent && veto.Dependent.Namespace != s.config.Namespace
+		}
+		facts.Related = append(facts.Related, slices.DeleteFunc(live.relations.Graph.Vetoes(record, propagation), func(veto decide.Veto) bool { return !outside(veto) })...)
+		for i, veto := range facts.Related {
+			if outside(veto) {
+				facts.Related[i].Detail = "deleting it would delete a protected object outside this namespace"
+			}
+		}
+	}
 	return facts
 }
+
+// Guards returns the controller's, with what it remembers of the ends of protections.
+func (s *Survey) Guards() *decide.Guards { return s.cluster.config.Guards }
 
 // View is what turning policies into rules needs.
 func (s *Survey) View() View { return s.cluster.view(s.cluster.policies.Read()) }
@@ -185,7 +228,11 @@ func (s *Survey) each(ctx context.Context, rule *decide.Rule, only string, at ti
 func (s *Survey) One(ctx context.Context, key decide.Key, rule *decide.Rule, at time.Time, visit func(*decide.Object)) error {
 	lookups := s.cluster.lookups.Since(ctx, time.Time{})
 	defer lookups.Release()
-	read, err := s.cluster.sources.For(key.Area(), cmp.Or(rule, &decide.Rule{})).Get(ctx, key.Name())
+	var allowed decide.Verbs // a user's own are not known
+	if s.config.Live != nil {
+		allowed = s.cluster.snapshots.Load().VerbsOn(key.Target())
+	}
+	read, err := s.cluster.sources.For(key.Area(), cmp.Or(rule, &decide.Rule{})).Fetch(ctx, key.Name(), allowed)
 	if err == nil {
 		visit(s.object(ctx, key.Resource, read, at, lookups))
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/kyverno"
+	"github.com/kube-lapse/lapse/decide/policy"
 	"github.com/kube-lapse/lapse/informers/internal/watch"
 )
 
@@ -22,9 +23,29 @@ func (s *Survey) note(resource *decide.Resource, err error) {
 	case !resource.IsNamespaces() && !s.cluster.snapshots.Load().ListsSomewhere(resource): // on Roles alone it gets those
 	case apierrors.IsForbidden(err):
 		s.refused[resource.String()] = true
+		s.noteUnreadLocked(resource)
 	default:
+		s.noteUnreadLocked(resource)
 		s.failures = append(s.failures, fmt.Sprintf("%s cannot be read, so what rests on them is left out, or Unknown: %v", resource, err))
 	}
+}
+
+func (s *Survey) noteUnreadLocked(resource *decide.Resource) {
+	if policy.Is(resource.GroupResource()) && !s.config.Drafts || resource.IsRenewals() && s.mayDeleteNamespaces() {
+		s.unread[resource.String()] = true
+	}
+}
+
+func (s *Survey) mayDeleteNamespaces() bool {
+	return s.MayDelete(decide.Key{Resource: s.cluster.snapshots.Load().Catalog.Namespaces(), Path: s.config.Namespace})
+}
+
+// Unread names the resources that could not be read, and that could move the deadline of any object. It is empty if
+// there is none.
+func (s *Survey) Unread() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return abridged(slices.Sorted(maps.Keys(s.unread)))
 }
 
 func (s *Survey) noteWatch(spec watch.Spec, err error) {

@@ -102,9 +102,6 @@ func (e *evaluation) expiry() decide.Outcome {
 	if err != nil {
 		return decide.Outcome{Reason: decide.EvaluationError, Detail: err.Error()}
 	}
-	if renewed := e.object.Renewed(); e.at == nil && renewed.After(start) {
-		start = renewed
-	}
 	return decide.Outcome{Reason: decide.NotYetDue, Expiry: start.Add(e.after), LacksStatus: end.mayBeRun}
 }
 

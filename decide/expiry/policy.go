@@ -31,6 +31,7 @@ type Policy struct {
 	exclude    []selection
 	conditions []*expression
 	after      time.Duration
+	maxAge     time.Duration
 	at         *expression
 	schedule   decide.Schedule
 	anyOwner   bool
@@ -123,12 +124,29 @@ func (p *Policy) compileExpire(b *budget.Budget) (err error) {
 		return fmt.Errorf("expire.outcome is %q: write Succeeded or Failed", expire.Outcome)
 	case expire.Outcome != "" && expire.From != v1alpha1.Finished:
 		return errors.New("expire.outcome needs from: Finished")
+	case expire.At != "" && expire.Max != "":
+		return errors.New("expire.max needs after: no renewal moves expire.at")
 	case expire.At != "":
 		p.at, err = compileTimestamp(b, expire.At)
 	default:
-		p.after, err = parseDuration("expire.after", expire.After)
+		if p.after, err = parseDuration("expire.after", expire.After); err == nil && expire.Max != "" {
+			err = p.compileMax(expire)
+		}
 	}
 	return err
+}
+
+func (p *Policy) compileMax(expire *v1alpha1.Expire) (err error) {
+	switch p.maxAge, err = parseDuration("expire.max", expire.Max); {
+	case err != nil:
+		return err
+	case p.maxAge == decide.Forever || p.maxAge == 0:
+		return fmt.Errorf("expire.max is %q: give an age such as 30d, or leave it out for no cap", expire.Max)
+	case p.maxAge < p.after:
+		return fmt.Errorf("expire.max is %s, which is less than expire.after: it only bounds renewals, so give it %s or more", expire.Max, expire.After)
+	default:
+		return nil
+	}
 }
 
 func (p *Policy) compileOwners() (err error) {
@@ -158,10 +176,10 @@ func (p *Policy) compileDeletion() (err error) {
 	return err
 }
 
-// findBasis leaves out the fields that no evaluation reads, and after. One that is added to the spec stays in.
+// findBasis leaves out the fields that no evaluation reads, and the durations. One that is added to the spec stays in.
 func (p *Policy) findBasis() error {
 	spec, expire := p.Spec, *cmp.Or(p.Spec.Expire, &v1alpha1.Expire{})
-	spec.Expire, expire.After, spec.Schedule, spec.TimeZone = &expire, "", "", ""
+	spec.Expire, expire.After, expire.Max, spec.Schedule, spec.TimeZone = &expire, "", "", "", ""
 	spec.Limits, spec.PropagationPolicy, spec.GracePeriodSeconds, spec.SkipHooks, spec.DryRun = nil, "", nil, false, false
 	encoded, err := json.Marshal(spec)
 	p.basis = fmt.Sprintf("%x", sha256.Sum256(encoded))

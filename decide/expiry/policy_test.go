@@ -219,8 +219,9 @@ func TestExpiryCountsFromTheRightMoment(t *testing.T) {
 		"failed with no time": {finishedPods, "", "status: {phase: Failed}", 4},
 	} {
 		rule := mustBind(t, test.spec)
-		outcome := rule.Evaluate(newObject(t, rule, test.metadata, test.body))
-		assert.Equal(t, time.Date(2030, 1, 2, test.hour, 0, 0, 0, time.UTC), outcome.Expiry.UTC(), name)
+		record := new(decide.Guards).Evaluate(newObject(t, rule, test.metadata, test.body), []*decide.Rule{rule})
+		want := time.Date(2030, 1, 2, test.hour, 0, 0, 0, time.UTC)
+		assert.True(t, record.DueUnder(rule, want) && !record.DueUnder(rule, want.Add(-time.Millisecond)), name)
 	}
 	rule := mustBind(t, finishedPods)
 	assert.Equal(t, decide.NotFinished, rule.Evaluate(newObject(t, rule, "", fmt.Sprintf("status: {phase: Running, containerStatuses: [{"+ended+"}]}", 4))).Reason)

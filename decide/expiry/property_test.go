@@ -76,6 +76,10 @@ func (w *world) Namespace(name string) *decide.Namespace {
 	return w.guards.Namespace(served[3], w.namespaces[name])
 }
 
+func (w *world) RenewedInside(*decide.Record) (time.Time, decide.Veto) {
+	return time.Time{}, decide.Veto{}
+}
+
 func (w *world) Facts(record *decide.Record, _ metav1.DeletionPropagation) decide.Facts {
 	facts := w.facts
 	facts.Namespace = w.Namespace(record.Key().Namespace())

@@ -18,7 +18,7 @@ func (p *Policy) Rule(served []*decide.Resource) (*decide.Rule, error) {
 	rule := &decide.Rule{
 		Capabilities: decide.Capabilities{Verbs: decide.AllVerbs}, NamespaceParts: p.namespaceParts(),
 		Evaluate: p.evaluate, Namespace: p.namespace, Selector: p.match.selector, Parts: p.parts(),
-		After: p.after, Basis: p.basis, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
+		After: p.after, Renewable: p.at == nil, Max: p.maxAge, Basis: p.basis, Schedule: p.schedule, Propagation: p.Spec.PropagationPolicy, GracePeriodSeconds: p.Spec.GracePeriodSeconds,
 		SkipsHooks: p.Spec.SkipHooks, DryRun: p.Spec.DryRun, Limits: p.limits,
 	}
 	if err := p.Admissible(); err != nil {

@@ -74,9 +74,9 @@ func TestEachServiceTakesItsOwnFormatAndNotTheDefault(t *testing.T) {
 				}
 			}))
 			t.Cleanup(server.Close)
-			n := New(Config{URL: server.URL, Format: format, Clock: clock.RealClock{}, Outcomes: metrics.New(prometheus.NewRegistry()).Notifications, Log: slog.New(slog.DiscardHandler)})
+			n := New(Config{Channel: Channel{URL: server.URL, Format: format}, Clock: clock.RealClock{}, Outcomes: metrics.New(prometheus.NewRegistry()).Notifications, Log: slog.New(slog.DiscardHandler)})
 			for range maxBatch {
-				n.Send(Deleted, decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{Name: "@everyone" + strings.Repeat("<", 240)}, nil), decide.Verdict{Rule: decide.LabelRule()})
+				n.Send(NewEvent(Deleted, decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{Name: "@everyone" + strings.Repeat("<", 240)}, nil), decide.Verdict{Rule: decide.LabelRule()}))
 			}
 			_, err := n.flush(t.Context(), time.Minute)
 			require.Equal(t, taken, err == nil, "%s to %s: %v", format, service, err)

@@ -59,7 +59,14 @@ func (e Event) line(quote func(string) string) string {
 	object := quote(e.Resource + " " + path.Join(e.Namespace, e.Name))
 	switch e.Kind {
 	case Warning:
-		return fmt.Sprintf("lapse will delete %s at %s by %s", object, e.Deadline.Format(time.RFC3339), quote(e.Rule))
+		line := fmt.Sprintf("lapse will delete %s at %s by %s", object, e.Deadline.Format(time.RFC3339), quote(e.Rule))
+		if e.With != "" {
+			line += ", with " + quote(e.With)
+		}
+		if e.Command != "" {
+			line += ". To put that off: " + quote(e.Command)
+		}
+		return line
 	case Tripped:
 		return fmt.Sprintf("lapse has stopped %s: %s", quote(e.Rule), e.Detail)
 	default:

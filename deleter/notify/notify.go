@@ -54,20 +54,30 @@ type Event struct {
 	Rule      string    `json:"rule"`
 	Deadline  time.Time `json:"deadline,omitzero"`
 	Detail    string    `json:"detail,omitempty"`
+	// With says what a warning's object goes along with, if it does, and Command what puts that off.
+	With    string `json:"with,omitempty"`
+	Command string `json:"command,omitempty"`
+}
+
+// NewEvent returns one without its time.
+func NewEvent(kind Kind, subject decide.Subject, verdict decide.Verdict) Event {
+	key := subject.Key()
+	return Event{
+		Kind: kind, Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(),
+		UID: string(subject.UID()), Rule: verdict.Rule.Name, Deadline: verdict.Deadline.UTC(), Detail: verdict.Detail,
+	}
 }
 
 // Config is what a Notifier needs.
 type Config struct {
-	// URL is a secret, and is never logged.
-	URL    string
-	Format Format
-	Clock  clock.Clock
+	Channel
+	Clock clock.Clock
 	// Outcomes counts events as sent, refused or dropped.
 	Outcomes *prometheus.CounterVec
 	Log      *slog.Logger
 }
 
-// Notifier is safe for concurrent use.
+// Notifier posts to one channel. It is safe for concurrent use.
 type Notifier struct {
 	config Config
 	client *http.Client
@@ -86,15 +96,11 @@ func New(config Config) *Notifier {
 }
 
 // Send queues an event, or drops it if too many wait. A tripped breaker goes first. A nil Notifier sends nothing.
-func (n *Notifier) Send(kind Kind, subject decide.Subject, verdict decide.Verdict) {
+func (n *Notifier) Send(event Event) {
 	if n == nil {
 		return
 	}
-	key := subject.Key()
-	event := Event{
-		Kind: kind, Time: n.config.Clock.Now().UTC(), Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(),
-		UID: string(subject.UID()), Rule: verdict.Rule.Name, Deadline: verdict.Deadline.UTC(), Detail: verdict.Detail,
-	}
+	event.Time = n.config.Clock.Now().UTC()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if event.Kind == Tripped {
@@ -120,7 +126,7 @@ func (n *Notifier) Run(ctx context.Context) {
 	for pause := gap; n.added.Await(ctx) && wake.Sleep(ctx, n.config.Clock, gather); {
 		retryAfter, err := n.flush(ctx, postTimeout)
 		if err != nil && pause == gap && ctx.Err() == nil {
-			n.config.Log.Warn("cannot post to --notify-url: check the address, the receiver and --notify-format; deletions go on", slog.String("error", err.Error()))
+			n.config.Log.Warn("cannot post to "+n.config.String()+": check the address, the receiver and the format; deletions go on", slog.String("error", err.Error()))
 		}
 		if pause = min(max(2*pause, retryAfter), maxGap); err == nil {
 			pause = gap

@@ -40,12 +40,12 @@ func TestEventsAreBatchedAndPostedAgainOnlyAfterAFailureThatMayPass(t *testing.T
 	for status, want := range map[int]int{http.StatusOK: 1, http.StatusBadGateway: 2, http.StatusBadRequest: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			to, log := &receiver{statuses: []int{status}}, &fakeapi.Output{}
-			n := New(Config{URL: "http://fake.invalid/secret", Clock: clock.RealClock{}, Outcomes: metrics.New(prometheus.NewRegistry()).Notifications, Log: log.Log()})
+			n := New(Config{Channel: Channel{URL: "http://fake.invalid/secret"}, Clock: clock.RealClock{}, Outcomes: metrics.New(prometheus.NewRegistry()).Notifications, Log: log.Log()})
 			n.client.Transport = to
 			go n.Run(t.Context())
 			subject := decide.NewDocument(&decide.Resource{}, &metav1.ObjectMeta{Name: "<!channel>"}, nil)
 			for _, kind := range append(slices.Repeat([]Kind{Deleted}, maxLines), Warning, Tripped) {
-				n.Send(kind, subject, decide.Verdict{Rule: decide.LabelRule()})
+				n.Send(NewEvent(kind, subject, decide.Verdict{Rule: decide.LabelRule()}))
 			}
 			fakeapi.Pass(time.Hour)
 			require.Len(t, to.posts, want)

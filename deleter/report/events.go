@@ -73,16 +73,27 @@ func (r *Reporter) Run(ctx context.Context) {
 }
 
 func (r *Reporter) write(ctx context.Context, event event) error {
+	key := event.subject.Key()
+	if key.Resource.IsNamespaces() { // its members may not look anywhere else
+		if err := r.writeIn(ctx, key.Name(), event); !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	return r.writeIn(ctx, key.Namespace(), event)
+}
+
+// writeIn takes no namespace for an Event on a cluster-scoped object.
+func (r *Reporter) writeIn(ctx context.Context, namespace string, event event) error {
 	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
 	defer cancel()
 	key, now := event.subject.Key(), metav1.NewTime(r.config.Clock.Now())
 	// The name follows from the content, so a restart does not repeat an Event that is still there.
 	digest := sha256.Sum256(fmt.Append(nil, event.subject.UID(), event.Reason, event.Message))
-	_, err := r.config.Events.Events(cmp.Or(key.Namespace(), metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
+	_, err := r.config.Events.Events(cmp.Or(namespace, metav1.NamespaceDefault)).Create(ctx, &corev1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("%s.%x", component, digest[:12])},
 		InvolvedObject: corev1.ObjectReference{
 			APIVersion: key.Resource.GroupVersion().String(), Kind: key.Resource.Kind,
-			Namespace: key.Namespace(), Name: key.Name(), UID: event.subject.UID(),
+			Namespace: namespace, Name: key.Name(), UID: event.subject.UID(),
 		},
 		Type:                corev1.EventTypeWarning,
 		Reason:              string(event.Reason),

@@ -36,6 +36,11 @@ protect:
   resources: []
   owners: []
   selectors: [] # such as [{matchLabels: {keep: "true"}}, {matchExpressions: [{key: tier, operator: In, values: [prod]}]}]
+  max: "" # the latest end of a protection that has one, as in 30d
+  # No flag: admission refuses a new "never", and a new protection without an end, from all but these groups.
+  endless:
+    refuse: false
+    groups: ["system:masters", "kubeadm:cluster-admins"]
 deleteRate: 200
 deleteBurst: 1000
 workers: 32
@@ -51,6 +56,8 @@ notify:
   secretName: ""
   secretKey: url
   format: json # or slack, google-chat, teams, discord
+  # Teams' own webhooks. A Namespace picks one with the annotation lapse.dev/notify, and then posts nowhere else.
+  channels: {} # such as {shop: {secretName: shop-hook, secretKey: url, format: slack}}
 # Store each object before it is deleted, in a bucket or on a volume. docs/archive.md has the details.
 archive:
   url: "" # such as s3://bucket/prefix?region=eu-west-1
@@ -58,9 +65,10 @@ archive:
   existingClaim: "" # in place of url; every replica mounts it, so it must be ReadWriteMany
   secrets: false # archive Secrets too, unencrypted
   retention: 30d # or never
-# Who may read lapse's settings and rights, which "lapse plan" and "lapse explain" go by.
-settingsReaders:
-  - {kind: Group, name: "system:authenticated"}
+# Add what lapse's users need to Kubernetes' roles view, edit and admin.
+aggregateRoles: true
+# Who else may read lapse's settings and rights. Users need that only where there is no webhook to answer them.
+settingsReaders: [] # such as [{kind: Group, name: developers}]
 
 # Grant Roles in scope.namespaces, and no ClusterRole. There is then no webhook, and cluster policies do not run.
 namespaceOnly: false
@@ -73,7 +81,7 @@ kyverno:
   # The ConfigMap with its resourceFilters, as namespace/name, or "" for none. One of that name in Kyverno's own namespace counts too.
   config: kyverno/kyverno
 
-# Checks each policy, and that its author may delete what it names.
+# Checks each policy, and that its author may delete what it names. It also answers users' commands.
 webhook:
   enabled: true
   # The port in the Pod, which the API server must reach. A private GKE cluster lets it reach 10250.

@@ -271,6 +271,12 @@ spec:
                     - Unused
                     - LastDeployed
                     type: string
+                  max:
+                    description: max is the age past which no renewal carries the
+                      deadline. With it, the members of a Namespace can renew that.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
                   outcome:
                     nullable: true
                     description: 'outcome limits from: Finished to the runs that have
@@ -285,12 +291,14 @@ spec:
                   rule: has(self.after) != has(self.at)
                 - message: from needs after
                   rule: '!has(self.from) || has(self.after)'
+                - message: max needs after
+                  rule: '!has(self.max) || has(self.after)'
                 - message: 'outcome needs from: Finished'
                   rule: '!has(self.outcome) || has(self.from) && self.from == ''Finished'''
                 - message: 'outcome is empty, which would take runs of both outcomes:
                     fill it in, or leave it out'
                   rule: dyn(self).size() == [has(self.after), has(self.from), has(self.outcome),
-                    has(self.at)].filter(set, set).size()
+                    has(self.at), has(self.max)].filter(set, set).size()
               gracePeriodSeconds:
                 description: gracePeriodSeconds is sent with each deletion. The default
                   is the object's own.

@@ -74,7 +74,7 @@ func New(t testing.TB) *Server {
 		"v1 Namespace cluster", "v1 ConfigMap", "v1 Secret", "v1 Pod", "v1 PersistentVolumeClaim", "v1 Event",
 		"apps/v1 Deployment", "apps/v1 ReplicaSet", "apps/v1 StatefulSet", "batch/v1 Job", "networking.k8s.io/v1 Ingress",
 		"rbac.authorization.k8s.io/v1 ClusterRole cluster", "apiextensions.k8s.io/v1 CustomResourceDefinition cluster", "example.com/v1 Widget",
-		"lapse.dev/v1alpha1 ExpiryPolicy", "lapse.dev/v1alpha1 ClusterExpiryPolicy cluster", "kyverno.io/v2 CleanupPolicy",
+		"lapse.dev/v1alpha1 ExpiryPolicy", "lapse.dev/v1alpha1 ClusterExpiryPolicy cluster", "lapse.dev/v1alpha1 NamespaceRenewal", "kyverno.io/v2 CleanupPolicy",
 		"policies.kyverno.io/v1 DeletingPolicy cluster", "policies.kyverno.io/v1 PolicyException",
 	} {
 		s.Serve(line)

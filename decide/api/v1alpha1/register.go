@@ -17,6 +17,8 @@ const (
 	Version               = "v1alpha1"
 	ExpiryPolicies        = "expirypolicies"
 	ClusterExpiryPolicies = "clusterexpirypolicies"
+	NamespaceRenewals     = "namespacerenewals"
+	ExpiryReviews         = "expiryreviews"
 )
 
 // AddToScheme registers the types, for clients that are built on a scheme.

@@ -123,8 +123,9 @@ type Condition struct {
 //
 // +kubebuilder:validation:XValidation:rule="has(self.after) != has(self.at)",message="set either after or at"
 // +kubebuilder:validation:XValidation:rule="!has(self.from) || has(self.after)",message="from needs after"
+// +kubebuilder:validation:XValidation:rule="!has(self.max) || has(self.after)",message="max needs after"
 // +kubebuilder:validation:XValidation:rule="!has(self.outcome) || has(self.from) && self.from == 'Finished'",message="outcome needs from: Finished"
-// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.after), has(self.from), has(self.outcome), has(self.at)].filter(set, set).size()",message="outcome is empty, which would take runs of both outcomes: fill it in, or leave it out"
+// +kubebuilder:validation:XValidation:rule="dyn(self).size() == [has(self.after), has(self.from), has(self.outcome), has(self.at), has(self.max)].filter(set, set).size()",message="outcome is empty, which would take runs of both outcomes: fill it in, or leave it out"
 type Expire struct {
 	// after is a duration as in the TTL label: 90s, 2h, 7d. It counts from the annotation lapse.dev/renewed-at where that is later.
 	// +kubebuilder:validation:MinLength=1
@@ -135,6 +136,10 @@ type Expire struct {
 	From Origin `json:"from,omitempty"`
 	// outcome limits from: Finished to the runs that have Succeeded, or to those that have Failed. The default is both.
 	Outcome Outcome `json:"outcome,omitempty"`
+	// max is the age past which no renewal carries the deadline. With it, the members of a Namespace can renew that.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Max string `json:"max,omitempty"`
 	// at is CEL over object and namespaceObject that gives a timestamp. ttl(string) reads a duration as the label does.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=4096

@@ -35,6 +35,25 @@
 {{- range (first .).Values.protect.selectors }} || [{{ $labels }}.orValue({})].exists(labels, {{ include "lapse.selectorCEL" . }}){{ end }}
 {{- end }}
 
+{{/* CEL for the end of an object's protection, or an empty text. On Helm's record of a release it is a label, in the TTL's format. */}}
+{{- define "lapse.protectionEnd" -}}
+({{ . }}.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && {{ . }}.metadata.labels[?'owner'].orValue('') == 'helm' && {{ . }}.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string({{ . }}.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string({{ . }}.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+{{- end }}
+
+{{/* The times that decide/protection.go can read, from 1971 on. A test holds the two together. */}}
+{{- define "lapse.timePattern" -}}
+{{- $day := `(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31` }}
+{{- $leapYear := `[2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00` -}}
+r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-({{ $day }})|({{ $leapYear }})-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'
+{{- end }}
+
+{{/* lapse.protectedByLabel, but for a protection that has a readable end. Admission has no clock to tell whether that has come. */}}
+{{- define "lapse.protectedForGood" -}}
+{{- $labels := print (last .) ".metadata.?labels" -}}
+{{ $labels }}[?'lapse.dev/protect'].orValue('false') != 'false' && !{{ include "lapse.protectionEnd" (last .) }}.matches({{ include "lapse.timePattern" . }})
+{{- range (first .).Values.protect.selectors }} || [{{ $labels }}.orValue({})].exists(labels, {{ include "lapse.selectorCEL" . }}){{ end }}
+{{- end }}
+
 {{- define "lapse.protectedByAnnotation" -}}
 {{ . }}.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false'
 {{- end }}

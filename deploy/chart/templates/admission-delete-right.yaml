@@ -35,4 +35,52 @@ spec:
         'to set a TTL, change its renewal or propagation, or take a protection off can have this object deleted, ' +
         'so it takes the right to delete ' + {{ include "lapse.resourceName" . }}
 {{ include "lapse.policyBinding" (list . ".delete-right" "Deny") }}
+---
+# The same for the end of a protection. Only an object with the label comes here.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "lapse.clusterMetadata" (list . ".protection-ends") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    {{- include "lapse.requestsInScope" (list . (list "UPDATE")) | nindent 4 }}
+    objectSelector:
+      matchExpressions: [{key: lapse.dev/protect, operator: Exists}]
+  matchConditions:
+    - name: changes-labels-or-annotations
+      expression: object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
+  variables:
+    {{- range $state := list (list "object" "is" "end") (list "oldObject" "was" "oldEnd") }}
+    - name: {{ index $state 1 }}Labelled
+      expression: {{ first $state }}.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
+    - name: {{ index $state 1 }}Endless
+      expression: >-
+        {{ include "lapse.protectedForGood" (list $ (first $state)) }}
+    - name: {{ last $state }}
+      expression: >-
+        {{ include "lapse.protectionEnd" (first $state) }}
+    {{- end }}
+  validations:
+    - expression: >-
+        !variables.wasLabelled || !variables.isLabelled || variables.end == '' || variables.end == variables.oldEnd && variables.isEndless == variables.wasEndless ||
+        !variables.wasEndless && !variables.isEndless && timestamp(variables.end) >= timestamp(variables.oldEnd) ||
+        authorizer.group(request.resource.group).resource(request.resource.resource)
+        .namespace(request.?namespace.orValue('')).name(request.name).check('delete').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        'to give a protection an end, or to bring that forward, can have this object deleted, ' +
+        'so it takes the right to delete ' + {{ include "lapse.resourceName" . }}
+    # An end that is left over must not undo a new protection. The API server has just put the time in managedFields.
+    - expression: >-
+        variables.wasLabelled || !variables.isLabelled || variables.isEndless || variables.end != variables.oldEnd ||
+        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && timestamp(string(entry.time)) >= timestamp(variables.end))
+      reason: Forbidden
+      message: the object still has a lapse.dev/protect-until that has passed, so the label would protect nothing; use "lapse protect"
+    # "helm test", and a deploy that is under way, write a record back with the labels that it had when they began.
+    - expression: >-
+        !variables.wasLabelled || variables.isLabelled || request.resource.resource != 'secrets' ||
+        dyn(object).?type.orValue('') != 'helm.sh/release.v1' || dyn(object).?data == dyn(oldObject).?data
+      reason: Forbidden
+      message: the release has been protected since Helm read it, and this would undo that, so try again
+{{ include "lapse.policyBinding" (list . ".protection-ends" "Deny") }}
 {{- end }}

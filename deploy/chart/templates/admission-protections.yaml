@@ -76,7 +76,7 @@ spec:
         {{- end }}
         variables.home in {{ include "lapse.protectedNamespaces" . }} ||
         has(object.metadata.namespace) &&
-        ({{ include "lapse.protectedByLabel" (list . "namespaceObject") }} ||
+        ({{ include "lapse.protectedForGood" (list . "namespaceObject") }} ||
         {{ include "lapse.protectedByAnnotation" "namespaceObject" }})
     {{- range $state := list (list "object" "is" "strayKeys") (list "oldObject" "was" "oldStrayKeys") }}
     {{- $object := first $state }}

@@ -76,7 +76,7 @@ spec:
             - --{{ kebabcase $name }}={{ join "," $value }}
             {{- end }}
             {{- end }}
-            {{- range $name, $value := omit $values.protect "selectors" }}
+            {{- range $name, $value := omit $values.protect "selectors" "endless" }}
             {{- if $value }}
             - --protect-{{ $name }}={{ join "," $value }}
             {{- end }}
@@ -89,6 +89,9 @@ spec:
             {{- end }}
             {{- if ne (default "json" $values.notify.format) "json" }}
             - --notify-format={{ $values.notify.format }}
+            {{- end }}
+            {{- range $name, $channel := $values.notify.channels }}
+            - --notify-channel={{ $name }}{{ with $channel.format }}={{ . }}{{ end }}
             {{- end }}
             {{- if or $archive.url $archive.existingClaim }}
             - {{ print "--archive=" (default "/archive" $archive.url) | quote }}
@@ -111,6 +114,11 @@ spec:
             - name: LAPSE_NOTIFY_URL
               valueFrom:
                 secretKeyRef: {name: {{ quote .secretName }}, key: {{ quote .secretKey }}}
+            {{- end }}
+            {{- range $name, $channel := .channels }}
+            - name: LAPSE_NOTIFY_URL_{{ $name | upper | replace "-" "_" }}
+              valueFrom:
+                secretKeyRef: {name: {{ quote $channel.secretName }}, key: {{ default "url" $channel.secretKey | quote }}, optional: true}
             {{- end }}
             {{- end }}
             {{- with $values.extraEnv }}{{ toYaml . | nindent 12 }}{{ end }}

@@ -15,6 +15,8 @@ kind: ClusterRole
 rules:
   # To know which namespaces are protected. Without this lapse deletes nothing.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # To know which of them their members have renewed.
+  - {apiGroups: [lapse.dev], resources: [namespacerenewals], verbs: [get, list, watch]}
   # To notice a new resource at once, and to tell one that is gone from one that is failing.
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - {apiGroups: [apiregistration.k8s.io], resources: [apiservices], verbs: [get, list, watch]}
@@ -34,9 +36,9 @@ rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles, clusterrolebindings], verbs: [list, watch]}
   {{- end }}
   {{- if include "lapse.hasWebhook" . }}
-  # For the webhook: to check the rights of a policy's author, and to publish its certificate.
+  # For the webhook: to check the rights of a policy's author and of whoever asks, and to publish its certificate.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
-  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, update]}
+  - {apiGroups: [admissionregistration.k8s.io], resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations], resourceNames: [{{ $name }}], verbs: [get, update]}
   {{- end }}
 {{- $roles := list "" ":core" }}
 {{- if $granted }}

@@ -1,4 +1,4 @@
-{{- with .Values.settingsReaders }}
+# For those who work out answers themselves, without reading all ConfigMaps.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -7,6 +7,7 @@ metadata:
   labels: {{- include "lapse.labels" $ | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [lapse, lapse-pause, lapse-clocks], verbs: [get]}
+{{- with .Values.settingsReaders }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

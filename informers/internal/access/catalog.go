@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
 // Catalog is what the API server served at one time. It is immutable.
@@ -126,6 +127,11 @@ func (c *Catalog) ConfigMaps() *decide.Resource {
 	return c.Resources[schema.GroupResource{Resource: "configmaps"}]
 }
 
+// Renewals returns the resource of NamespaceRenewals, or nil.
+func (c *Catalog) Renewals() *decide.Resource {
+	return c.Resources[schema.GroupResource{Group: v1alpha1.Group, Resource: v1alpha1.NamespaceRenewals}]
+}
+
 // HasGroup reports whether some resource of the group is served.
 func (c *Catalog) HasGroup(group string) bool {
 	for name := range c.Resources {
@@ -192,7 +198,7 @@ func (c *Catalog) add(resource *decide.Resource, expirable bool) {
 	c.Kinds[schema.GroupKind{Group: resource.Group, Kind: resource.Kind}] = resource
 	c.Kinds[schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Kind)}] = resource
 	// events.k8s.io serves the core group's Events a second time, and discovery does not reveal that.
-	if expirable && resource.GroupResource() != (schema.GroupResource{Group: "events.k8s.io", Resource: "events"}) {
+	if expirable && !resource.IsReviews() && resource.GroupResource() != (schema.GroupResource{Group: "events.k8s.io", Resource: "events"}) {
 		c.Expirable[resource] = true
 	}
 }

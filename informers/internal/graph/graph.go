@@ -30,6 +30,8 @@ type Object struct {
 	Owners    []metav1.OwnerReference
 	Bindings  []decide.Binding
 	Finalizer metav1.DeletionPropagation
+	// Until is the end of its protection, if that has one. The graph reads no clock for it: its vetoes carry it.
+	Until time.Time
 }
 
 // Reader is the graph's view of the cluster. All but Get answer from memory, and must not call the graph.
@@ -107,6 +109,8 @@ type Graph struct {
 	loosened map[decide.ObjectID]bool
 	// calmed holds the namespaces in which trouble has ended since the last announcement.
 	calmed map[string]bool
+	// supposed holds the objects for which just that source counts. It is empty but in a single look.
+	supposed map[decide.ObjectID]*Source
 }
 
 // New returns an empty Graph.
@@ -115,7 +119,7 @@ func New(config Config) *Graph {
 		config: config, rereads: fresh.New[string, struct{}](config.Clock),
 		readSoon: wake.NewSignal(), sweepSoon: wake.NewSignal(), retrySoon: wake.NewSignal(),
 		sources: map[*Source]bool{}, links: map[string]map[decide.ObjectID]*node{}, troubled: map[string]map[*node]bool{},
-		ended: map[*node]bool{}, loosened: map[decide.ObjectID]bool{}, calmed: map[string]bool{},
+		ended: map[*node]bool{}, loosened: map[decide.ObjectID]bool{}, calmed: map[string]bool{}, supposed: map[decide.ObjectID]*Source{},
 	}
 }
 

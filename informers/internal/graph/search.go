@@ -32,6 +32,7 @@ func (g *Graph) Vetoes(record *decide.Record, propagation metav1.DeletionPropaga
 		}
 		vetoes = append(vetoes, decide.Veto{
 			Reason: decide.ProtectedDependent, Detail: "deleting it would delete the protected " + path[0].id.String(), Recheck: recheckAfter, On: decide.OnDependents(top),
+			Until: g.untilLocked(path[0]), Dependent: path[0].id,
 		})
 	}
 	if veto := g.doubtLocked(record.Key()); veto.Reason != "" {
@@ -40,48 +41,89 @@ func (g *Graph) Vetoes(record *decide.Record, propagation metav1.DeletionPropaga
 	return vetoes
 }
 
-// pathLocked returns a protected object that would go along and then the links up to the record, or nil.
+// pathLocked returns a protected object that would go along and then the links up to the record, or nil. Of several,
+// it is the one whose protection lasts longest.
 func (g *Graph) pathLocked(record *decide.Record, propagation metav1.DeletionPropagation) []*node {
-	key := record.Key()
+	key, s := record.Key(), &search{graph: g}
 	if n := g.links[key.Namespace()][key.ID()]; n != nil {
-		if path := (search{}).below(n, record.UID(), propagation); path != nil {
-			return path
-		}
+		s.below(n, record.UID(), propagation, nil)
 	}
 	if key.Resource.DeletesNamespace() && !key.Resource.IsNamespaces() {
-		return g.pathOfNamespaceLocked(key.Name())
+		s.namespace(key.Name())
 	}
-	return nil
+	return s.path
 }
 
 func (g *Graph) pathOfNamespaceLocked(name string) []*node {
-	id := decide.NamespaceID(name)
-	for source := range g.sources {
-		if n := source.nodes[id]; n != nil {
-			return []*node{n}
-		}
-	}
-	if n := g.links[""][id]; n != nil {
-		return search{}.below(n, "", metav1.DeletePropagationForeground)
-	}
-	return nil
+	s := &search{graph: g}
+	s.namespace(name)
+	return s.path
 }
 
-// search plays a deletion through as the garbage collector would. It holds the steps taken, so cycles end.
-type search map[step]bool
+// untilLocked returns the end of a node's protection. Kubernetes copies a Service's labels to its endpoints, and not
+// its annotations, so their protection ends with the Service's.
+func (g *Graph) untilLocked(n *node) time.Time {
+	for _, e := range n.parents {
+		if !n.object.Until.IsZero() || !decide.CopiesLabels(e.parent.id.Resource, n.id.Resource) {
+			continue
+		}
+		for source := range g.sources {
+			if service := source.nodes[e.parent.id]; service != nil && !source.config.Listed && g.countsLocked(service) {
+				return service.object.Until
+			}
+		}
+	}
+	return n.object.Until
+}
+
+func (g *Graph) countsLocked(n *node) bool { return cmp.Or(g.supposed[n.id], n.source) == n.source }
+
+// search plays a deletion through as the garbage collector would.
+type search struct {
+	graph *Graph
+	taken map[step]bool // so that cycles end
+	path  []*node
+	until time.Time
+}
+
+func (s *search) done() bool { return s.path != nil && s.until.IsZero() }
+
+// meet takes a protected object, and the links down to it.
+func (s *search) meet(n *node, links []*node) {
+	if until := s.graph.untilLocked(n); s.graph.countsLocked(n) && (s.path == nil || decide.Outlasts(until, s.until)) {
+		s.path, s.until = append(slices.Clone(links), n), until
+		slices.Reverse(s.path)
+	}
+}
+
+func (s *search) namespace(name string) {
+	id := decide.NamespaceID(name)
+	for source := range s.graph.sources {
+		if n := source.nodes[id]; n != nil {
+			s.meet(n, nil)
+		}
+	}
+	if n := s.graph.links[""][id]; n != nil {
+		s.below(n, "", metav1.DeletePropagationForeground, nil)
+	}
+}
 
 type step struct {
 	*node
 	propagation metav1.DeletionPropagation
 }
 
-func (s search) below(n *node, uid types.UID, propagation metav1.DeletionPropagation) []*node {
+func (s *search) below(n *node, uid types.UID, propagation metav1.DeletionPropagation, links []*node) {
 	for e := range n.children {
+		if s.done() {
+			return
+		}
 		if e.uid != "" && uid != "" && e.uid != uid || e.owner && propagation == metav1.DeletePropagationOrphan {
 			continue
 		}
 		if e.child.source != nil {
-			return []*node{e.child}
+			s.meet(e.child, links)
+			continue
 		}
 		child := cmp.Or(e.child.object, &Object{})
 		next := step{e.child, cmp.Or(child.Finalizer, metav1.DeletePropagationBackground)}
@@ -91,15 +133,14 @@ func (s search) below(n *node, uid types.UID, propagation metav1.DeletionPropaga
 		case !e.owner && next.propagation == metav1.DeletePropagationOrphan: // a controller may name its own
 			next.propagation = metav1.DeletePropagationBackground
 		}
-		if s[next] {
-			continue
+		if s.taken == nil {
+			s.taken = map[step]bool{}
 		}
-		s[next] = true
-		if path := s.below(e.child, child.UID, next.propagation); path != nil {
-			return append(path, e.child)
+		if !s.taken[next] {
+			s.taken[next] = true
+			s.below(e.child, child.UID, next.propagation, append(links, e.child))
 		}
 	}
-	return nil
 }
 
 // doubtLocked is the zero Veto unless the object could be an unknown parent of a node. A lasting cause comes first.

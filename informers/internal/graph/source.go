@@ -64,6 +64,9 @@ func (s *Source) protectLocked(id decide.ObjectID, object Object) {
 		object.Bindings = n.object.Bindings // until it has been read again
 	}
 	if !reflect.DeepEqual(n.object, &object) {
+		if n.object != nil && !n.object.Until.Equal(object.Until) {
+			g.loosenLocked(n)
+		}
 		n.object, n.seenAt = &object, g.config.Clock.Now()
 		g.connectLocked(n)
 		g.noteChange(n)
@@ -130,6 +133,16 @@ func (s *Source) Replace(objects map[decide.ObjectID]Object) {
 			if _, stays := objects[id]; !stays {
 				s.graph.dropLocked(n)
 			}
+		}
+	})
+}
+
+// Suppose has an object count as protected in that way or, with nil, as unprotected, whatever the sources say.
+func (g *Graph) Suppose(id decide.ObjectID, object *Object) {
+	source := g.NewSource(SourceConfig{Complete: true})
+	g.edit(func() {
+		if g.supposed[id] = source; object != nil {
+			source.protectLocked(id, *object)
 		}
 	})
 }

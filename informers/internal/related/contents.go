@@ -167,23 +167,51 @@ func (c *contents) listIn(ctx context.Context, known *snapshot.Coverage, where d
 	return pages, nil
 }
 
+// protectionOf returns the end of what protects an object, and whether its Namespace alone holds itself for that long.
+func (c *contents) protectionOf(resource *decide.Resource, meta *metav1.ObjectMeta) (until time.Time, covered, protected bool) {
+	if covered = c.covers(meta.Namespace); covered && !c.reader.Guards.ProtectsNamespace(meta.Namespace) {
+		if namespace := c.reader.Snapshots.Load().Namespace(meta.Namespace); namespace != nil {
+			until = namespace.ProtectedUntil()
+		}
+	}
+	if covered && until.IsZero() {
+		return until, true, !decide.ServesItsNode(resource, meta)
+	}
+	// Their watch has the endpoints, with the Service whose protection theirs may be a copy of.
+	_, labelled := meta.Labels[decide.ProtectLabel]
+	copied := labelled && decide.CopiesLabels(schema.GroupResource{Resource: "services"}, resource.GroupResource())
+	if own := c.reader.Guards.Record(resource, meta); own.Protected() && !copied && (!covered || decide.Outlasts(own.ProtectedUntil(), until)) {
+		return own.ProtectedUntil(), false, true
+	}
+	return until, covered, covered && !decide.ServesItsNode(resource, meta)
+}
+
 // add keeps the ties that lead out of the namespace, and those to an owner whose own list may not show where it leads.
-// The Namespace and the CRD need just one object to be held.
+// The Namespace and the CRD need just the object whose protection lasts longest to be held.
 func (c *contents) add(known *snapshot.Coverage, objects map[decide.ObjectID]graph.Object, resource *decide.Resource, read source.Item) {
-	covered := c.covers(read.Meta.Namespace)
-	if covered && decide.ServesItsNode(resource, read.Meta) || !covered && !c.reader.Guards.Record(resource, read.Meta).Protected() {
+	until, covered, protected := c.protectionOf(resource, read.Meta)
+	if !protected {
 		return
 	}
-	object := graph.Object{UID: read.Meta.UID, Owners: slices.DeleteFunc(read.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	object := graph.Object{UID: read.Meta.UID, Until: until, Owners: slices.DeleteFunc(read.Meta.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		of, doubt := c.reader.Resolve(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind), time.Time{})
 		return doubt == nil && (of == nil || of.Namespaced && c.shows(known, of.In(read.Meta.Namespace)))
 	})}
 	if resource.IsPods() {
 		object.Bindings = decide.Bindings(resource, read.Meta, read.Body)
 	}
-	if len(object.Owners)+len(object.Bindings) > 0 || len(objects) == 0 && (resource.Custom || !covered) {
+	if len(object.Owners)+len(object.Bindings) > 0 || (resource.Custom || !covered) && outlastsAll(until, objects) {
 		objects[decide.ObjectID{Resource: resource.GroupResource(), Namespace: read.Meta.Namespace, Name: read.Meta.Name}] = object
 	}
+}
+
+func outlastsAll(until time.Time, objects map[decide.ObjectID]graph.Object) bool {
+	for _, other := range objects {
+		if !decide.Outlasts(until, other.Until) {
+			return false
+		}
+	}
+	return true
 }
 
 func (c *contents) replace(namespace string, resource schema.GroupResource, objects map[decide.ObjectID]graph.Object) {

@@ -61,7 +61,7 @@ func New(config Config) *Relations {
 
 // TiesOf returns what the graph needs of a protected object or a Namespace.
 func TiesOf(record *decide.Record) graph.Object {
-	return graph.Object{UID: record.UID(), Owners: record.Owners(), Bindings: record.Bindings(), Finalizer: record.Finalizer()}
+	return graph.Object{UID: record.UID(), Owners: record.Owners(), Bindings: record.Bindings(), Finalizer: record.Finalizer(), Until: record.ProtectedUntil()}
 }
 
 // Vetoes answers from memory, for a deletion with that propagation.
@@ -115,6 +115,15 @@ func (r *Relations) Revisit(ctx context.Context, record *decide.Record) {
 // Resolve returns nil for a kind that is known not to be served, though an object had it at that time.
 func (r *Relations) Resolve(kind schema.GroupVersionKind, seen time.Time) (*decide.Resource, error) {
 	return r.reader.Resolve(kind, seen)
+}
+
+// Ties reads those of an object. It returns nil if that does not exist.
+func (r *Relations) Ties(ctx context.Context, id decide.ObjectID) (*decide.Ties, error) {
+	read := r.uses.read(ctx, id)
+	if resource := r.reader.Resource(id.Resource); read.meta != nil && resource != nil {
+		return decide.TiesOf(resource, read.meta), nil
+	}
+	return nil, read.err
 }
 
 // Recheck reads again just what the verdict rests on by no watch. It is for an object that is kept, or is not due yet.

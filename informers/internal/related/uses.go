@@ -172,8 +172,11 @@ func (u *uses) readController(ctx context.Context, namespace string, controller 
 	if resource == nil || !resource.Namespaced {
 		return resource, workload{err: err}
 	}
-	id := decide.ObjectID{Resource: resource.GroupResource(), Namespace: namespace, Name: controller.Name}
-	return resource, u.workloads.Get(id, func() (workload, int) {
+	return resource, u.read(ctx, decide.ObjectID{Resource: resource.GroupResource(), Namespace: namespace, Name: controller.Name})
+}
+
+func (u *uses) read(ctx context.Context, id decide.ObjectID) workload {
+	return u.workloads.Get(id, func() (workload, int) {
 		got, err := u.reader.read(ctx, id, false)
 		return workload{got.Meta, err}, 1
 	})

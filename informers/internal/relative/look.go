@@ -15,8 +15,11 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/usage"
 )
 
-// writeLag is how late a leader's write of the clocks may be.
-const writeLag = 5 * time.Second
+const (
+	// writeLag is how late a leader's write of the clocks may be.
+	writeLag  = 5 * time.Second
+	unseenUse = "lapse has found a use that you may not see, or that has only just ended"
+)
 
 // LookConfig is what a Look needs beside its Set.
 type LookConfig struct {
@@ -25,6 +28,8 @@ type LookConfig struct {
 	// Running is set if the controller runs the rules, so that its clocks show what it has found to be unused.
 	Running bool
 	Now     time.Time
+	// Live, unless nil, is the running controller's own. The look then reads and names nothing outside Namespace.
+	Live decide.Relations
 	// Failed hears of each resource that cannot be read.
 	Failed func(*decide.Resource, error)
 }
@@ -58,6 +63,13 @@ func (s *Set) Look(look LookConfig) *Look {
 // Prepare reads what the rule follows. It comes before Add has any of its records.
 func (l *Look) Prepare(ctx context.Context, rule *decide.Rule) {
 	if _, done := l.doubts[rule.From]; done || rule.From == decide.FromObject {
+		return
+	}
+	if l.look.Live != nil {
+		if l.doubts[rule.From] = (decide.Veto{}); rule.From == decide.FromUnused {
+			l.usage.Holders.ListOnce(ctx, l.look.Namespace, "", func(*decide.Resource, error) {}) // it only names the users
+			l.usage.Resume(time.Time{})
+		}
 		return
 	}
 	tables, _ := l.config.read(ctx) // the note below covers any cause
@@ -108,12 +120,17 @@ func (l *Look) Add(record *decide.Record) {
 func (l *Look) Start(record *decide.Record, rule *decide.Rule) (time.Time, decide.Veto) {
 	start, veto := l.parts.Start(record, rule)
 	switch doubt := l.doubts[rule.From]; {
+	case l.look.Live != nil && veto.Reason != decide.InUse:
+		if start, veto = l.look.Live.Start(record, rule); veto.Reason == decide.InUse {
+			veto.Detail = unseenUse
+		}
+		return start, veto
 	case veto.Reason != "" || doubt.Reason == "":
 		return start, veto
 	case rule.From == decide.FromUnused && l.unused[clocks.IDOf(record.UID())]:
 		return start, veto
 	case rule.From == decide.FromUnused && l.look.Running && l.unusedAt.After(decide.Latest(record.Created(), rule.Policy.Created()).Add(time.Second)):
-		return time.Time{}, decide.Veto{Reason: decide.InUse, Detail: "lapse has found a use that you may not see, or that has only just ended"}
+		return time.Time{}, decide.Veto{Reason: decide.InUse, Detail: unseenUse}
 	default:
 		return time.Time{}, doubt
 	}
@@ -133,7 +150,7 @@ func (l *Look) Describe(record *decide.Record, rule *decide.Rule) string {
 			facts = append(facts, "it was last deployed to at "+start.UTC().Format(time.RFC3339))
 		}
 	}
-	if rule.KeepNewest > 0 {
+	if rule.KeepNewest > 0 && (l.look.Live == nil || record.Key().Resource.Namespaced) {
 		facts = append(facts, l.groups.Place(record, rule))
 	}
 	return strings.Trim(strings.Join(facts, "; "), "; ")

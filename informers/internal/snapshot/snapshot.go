@@ -46,6 +46,8 @@ type Snapshot struct {
 	Definitions []*Documents
 	// Policies watches them, and Exceptions the exceptions to them.
 	Policies, Exceptions []*Documents
+	// Renewals watches those by which the members of a Namespace renew it.
+	Renewals []*Documents
 	// KyvernoRoles watches the cluster-scoped roles and bindings that say where Kyverno is installed.
 	KyvernoRoles []*Documents
 	Filters      []*Filters
@@ -98,7 +100,7 @@ func (s *Snapshot) Essential() []*watch.Watch {
 
 // Watches returns all.
 func (s *Snapshot) Watches() []*watch.Watch {
-	return slices.Concat(s.Essential(), WatchesOf(s.Policies, s.Exceptions), WatchesOf(s.Filters), WatchesOf(s.Releases))
+	return slices.Concat(s.Essential(), WatchesOf(s.Policies, s.Exceptions, s.Renewals), WatchesOf(s.Filters), WatchesOf(s.Releases))
 }
 
 // Record returns the last known version of an object with the TTL label, or of a release, or nil.

@@ -66,8 +66,12 @@ func (m *Memory) Note(previous, current *decide.Record) {
 func (m *Memory) Forget(uid types.UID) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if _, had := m.marks[markKey(uid)]; had {
-		delete(m.marks, markKey(uid))
+	m.dropLocked(markKey(uid))
+}
+
+func (m *Memory) dropLocked(key string) {
+	if _, had := m.marks[key]; had {
+		delete(m.marks, key)
 		m.config.Changed()
 	}
 }
@@ -76,7 +80,10 @@ func (m *Memory) Forget(uid types.UID) {
 // these the times of changes, which managedFields tell less well.
 func (m *Memory) fitMarks(present Present) map[string]decide.Mark {
 	now := m.config.Clock.Now()
-	all := m.mergeMarks(present, now)
+	m.mu.RLock()
+	before := maps.Clone(m.marks)
+	m.mu.RUnlock()
+	all := mergeMarks(maps.Clone(before), present, now)
 	marks, room := map[string]decide.Mark{}, maxMarkBytes
 	for _, key := range slices.SortedFunc(maps.Keys(all), func(a, b string) int {
 		return cmp.Or(all[b].seen.Compare(all[a].seen), cmp.Compare(all[b].Changed, all[a].Changed), cmp.Compare(all[b].Renewed, all[a].Renewed), strings.Compare(a, b))
@@ -96,15 +103,17 @@ func (m *Memory) fitMarks(present Present) map[string]decide.Mark {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	maps.DeleteFunc(all, func(key string, _ seenMark) bool { return m.marks[key] != before[key] })
+	for key, mark := range m.marks { // what has changed meanwhile stays so
+		if mark != before[key] {
+			all[key] = mark
+		}
+	}
 	m.marks = all
 	return marks
 }
 
-func (m *Memory) mergeMarks(present Present, now time.Time) map[string]seenMark {
-	all := map[string]seenMark{}
-	m.mu.RLock()
-	maps.Copy(all, m.marks)
-	m.mu.RUnlock()
+func mergeMarks(all map[string]seenMark, present Present, now time.Time) map[string]seenMark {
 	for record := range present.Records {
 		key, mark := markKey(record.UID()), record.Mark()
 		known, have := all[key]
@@ -115,12 +124,20 @@ func (m *Memory) mergeMarks(present Present, now time.Time) map[string]seenMark 
 		case mark.Renewed < known.Renewed && mark.Changed <= known.Changed:
 			mark.Changed = now.UnixMilli()
 		case mark.Renewed == known.Renewed:
+			mark.Capped = mark.Capped || known.Capped && mark.Changed <= known.Changed+time.Second.Milliseconds() // each watch has its own time for one change
 			mark.Changed = max(mark.Changed, known.Changed)
 		}
 		if mark != (decide.Mark{}) {
 			mark.TTL = record.TTL()
 		}
 		all[key] = seenMark{mark, now}
+	}
+	for _, uid := range present.Lasting {
+		for _, key := range []string{endKey(uid), renewalKey(uid)} {
+			if known, have := all[key]; have {
+				all[key] = seenMark{known.Mark, now}
+			}
+		}
 	}
 	for uid, mark := range present.Inheritances {
 		all[inheritanceKey(uid)] = seenMark{mark, now}

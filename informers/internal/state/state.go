@@ -1,5 +1,5 @@
 // Package state holds what one process leaves for the next, because the cluster could not tell it: when durations were
-// changed, the protections in custom resources, and where Kyverno was installed.
+// changed, protections capped and Namespaces renewed, the protections in custom resources, and where Kyverno was installed.
 package state
 
 import (
@@ -64,7 +64,7 @@ type Memory struct {
 }
 
 // New returns an empty Memory.
-func New(config Config) *Memory { return &Memory{config: config} }
+func New(config Config) *Memory { return &Memory{config: config, marks: map[string]seenMark{}} }
 
 // ReadOwn reads one of lapse's own ConfigMaps from a source of those in its namespace. It returns nil if that does not
 // exist, or may not be read.
@@ -138,6 +138,8 @@ func (m *Memory) SetKyvernoHomes(homes []string) {
 type Present struct {
 	// Records yields those of every tracked object.
 	Records iter.Seq[*decide.Record]
+	// Lasting has the Namespaces, and the objects whose protection has an end.
+	Lasting []types.UID
 	// Inheritances holds the past of claims whose TTL is, or was, a copy.
 	Inheritances map[types.UID]decide.Mark
 	Protections  map[schema.GroupResource]map[decide.ObjectID]graph.Protection

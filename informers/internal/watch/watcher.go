@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -117,13 +118,24 @@ func (w *Watcher[T]) list(ctx context.Context, take func(source.Item)) (version 
 func (w *Watcher[T]) ListOnce(ctx context.Context) error {
 	entries, store, none := cache.NewStore(cache.MetaNamespaceKeyFunc), &Store[T]{}, *new(T)
 	store.entries.Store(&entries)
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	// The list of a custom resource hangs while its conversion webhook is down.
+	silence := w.config.Clock.AfterFunc(listSilence, func() {
+		if w.Resource.Custom {
+			giveUp(errSilent)
+		}
+	})
+	defer silence.Stop()
 	_, err := w.list(ctx, func(read source.Item) {
+		silence.Reset(listSilence)
 		if entry, keep := w.config.Reduce(ctx, read, nil); keep {
 			_ = entries.Add(stored[T]{entry}) // an in-memory store has no errors
 			w.config.Handler.Put(none, none, entry)
 		}
 	})
 	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
 		w.setHealth(failing, err)
 		return err
 	}

@@ -46,6 +46,14 @@ func (b *Builder) kyvernoRoles(spec watch.Spec) documentConfig {
 	return b.whole(spec, onAnyChange[*decide.Document](b.config.Rediscover))
 }
 
+func (b *Builder) renewals(spec watch.Spec) documentConfig {
+	return b.whole(spec, watch.Handler[*decide.Document]{Put: func(_, _, current *decide.Document) {
+		if namespace := b.config.Renewals.Note(current); b.config.Objects != nil {
+			b.config.Objects.Changed(namespace)
+		}
+	}})
+}
+
 func (b *Builder) policies(spec watch.Spec) documentConfig {
 	return b.ofPolicies(spec, b.config.Policies.Handler(false), policy.Trim)
 }

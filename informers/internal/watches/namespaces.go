@@ -4,6 +4,9 @@ import (
 	"context"
 	"reflect"
 	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/related"
@@ -32,11 +35,16 @@ func (b *Builder) namespaces(spec watch.Spec) watch.Config[*decide.Namespace] {
 func (n namespaceHandler) put(previous, replaced, current *decide.Namespace) {
 	name := current.Key().Name()
 	if n.Guards.KeepsNamespace(current) {
-		n.protections.put(nil, nil, current.Record)
+		ties := related.TiesOf(current.Record)
+		if n.Guards.ProtectsNamespace(name) || name == metav1.NamespaceDefault {
+			ties.Until = time.Time{}
+		}
+		n.protections.from.Protect(current.Key().ID(), ties)
 	} else {
 		n.protections.remove(current.Record)
 	}
-	if previous != nil && previous.CoversContents() != current.CoversContents() {
+	coverChanged := previous != nil && (previous.CoversContents() != current.CoversContents() || !previous.ProtectedUntil().Equal(current.ProtectedUntil()))
+	if coverChanged {
 		n.Relations.ForgetContents(name)
 	}
 	// An informer that was interrupted may have stored previous and never delivered it.
@@ -49,7 +57,7 @@ func (n namespaceHandler) put(previous, replaced, current *decide.Namespace) {
 	if n.Matches.NamespaceChanged(previous, current); previous == nil {
 		n.cueKyvernoFilters(name)
 	}
-	if previous == nil || previous.CoversContents() != current.CoversContents() {
+	if previous == nil || coverChanged {
 		n.Wake(decide.OnNamespace(name))
 	}
 }

@@ -36,7 +36,7 @@ func (b *Builder) ListOnce(ctx context.Context, assumed *access.Permissions, nam
 	always := func(w *watch.Watch, err error) { failed(w.Spec, err) }
 	listEach(ctx, &lists, next.Namespaces, always)
 	listEach(ctx, &lists, slices.Concat(next.Labelled, next.Protected, next.Releases), noted)
-	listEach(ctx, &lists, slices.Concat(next.Policies, next.Exceptions), always)
+	listEach(ctx, &lists, slices.Concat(next.Policies, next.Exceptions, next.Renewals), always)
 	listEach(ctx, &lists, slices.Concat(next.Definitions, next.KyvernoRoles), func(*watch.Watch, error) {})
 	_ = lists.Wait() // lists report through failed
 
@@ -67,9 +67,12 @@ func (b *Builder) wantedOnce(assumed *access.Permissions, namespace string) (wan
 		} else if resource.IsNamespaces() && namespace != "" {
 			spec.Name, spec.Access = namespace, watch.ByGet
 		}
-		want.labelled = append(want.labelled, spec)
-		b.wantReleases(&want, assumed.Catalog, spec.Area)
-		switch listed := assumed.ListsSomewhere(resource); {
+		listed := assumed.ListsSomewhere(resource)
+		if listed || !b.config.AsController {
+			want.labelled = append(want.labelled, spec)
+			b.wantReleases(&want, assumed.Catalog, spec.Area)
+		}
+		switch {
 		case resource.IsNamespaces():
 			want.namespaces = b.namespacesOnce(assumed, spec)
 		case !listed:

@@ -5,6 +5,7 @@ import (
 	"path"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers/internal/graph"
@@ -19,16 +20,22 @@ type recordConfig = watch.Config[*decide.Record]
 type protections struct {
 	from *graph.Source
 	wake func(decide.Dependency)
+	// forget drops what is remembered of the end of an object's protection.
+	forget func(types.UID)
 }
 
 func (b *Builder) newProtections(resource *decide.Resource) protections {
 	// A built-in resource that cannot be listed after a restart holds everything, so nothing is stored of it.
-	return protections{b.config.Relations.Graph.NewSource(graph.SourceConfig{Lasting: resource.Custom}), b.config.Wake}
+	return protections{b.config.Relations.Graph.NewSource(graph.SourceConfig{Lasting: resource.Custom}), b.config.Wake, b.config.Memory.ForgetEnd}
 }
 
-func (p protections) put(_, _, current *decide.Record) {
-	if p.from != nil {
-		p.from.Protect(current.Key().ID(), related.TiesOf(current))
+func (p protections) put(previous, _, current *decide.Record) {
+	if p.from == nil {
+		return
+	}
+	p.from.Protect(current.Key().ID(), related.TiesOf(current))
+	if previous != nil && !previous.ProtectedUntil().Equal(current.ProtectedUntil()) {
+		p.wake(decide.OnProtections(current.Key().Namespace()))
 	}
 }
 
@@ -44,6 +51,7 @@ func (p protections) remove(record *decide.Record) {
 	}
 	key := record.Key()
 	if record.Protected() {
+		p.forget(record.UID())
 		defer p.wake(decide.OnProtections(key.Namespace()))
 	}
 	if p.from.End(key.ID()); key.Resource.Group == appsv1.GroupName { // its Pods' TTL may be their own now

@@ -21,7 +21,7 @@ const notOfDefinitions = "kube-aggregator.kubernetes.io/automanaged!=true"
 
 // wanted says what each group of a snapshot is to read.
 type wanted struct {
-	labelled, protected, releases, namespaces, definitions, policies, exceptions, kyvernoRoles, filters, stops, installs []watch.Spec
+	labelled, protected, releases, namespaces, definitions, policies, exceptions, renewals, kyvernoRoles, filters, stops, installs []watch.Spec
 }
 
 // Next returns the snapshot for those permissions. A watcher goes on for as long as it is wanted; the new ones are not started.
@@ -99,6 +99,8 @@ func (b *Builder) wantOthers(want *wanted, where decide.Area) {
 		}
 	case name == schema.GroupResource{Resource: "configmaps"} && where.Namespace == "" && b.config.Halt.LooksForInstalls():
 		want.installs = append(want.installs, watch.Spec{Area: where, Selector: halt.InstallSelector, Name: decide.OwnConfigMap})
+	case resource.IsRenewals():
+		want.renewals = append(want.renewals, spec)
 	case policy.Is(name):
 		want.policies = append(want.policies, spec)
 	case kyverno.IsExceptions(name):

@@ -15,6 +15,7 @@ import (
 	"github.com/kube-lapse/lapse/informers/internal/matches"
 	"github.com/kube-lapse/lapse/informers/internal/policies"
 	"github.com/kube-lapse/lapse/informers/internal/related"
+	"github.com/kube-lapse/lapse/informers/internal/renewals"
 	"github.com/kube-lapse/lapse/informers/internal/snapshot"
 	"github.com/kube-lapse/lapse/informers/internal/source"
 	"github.com/kube-lapse/lapse/informers/internal/state"
@@ -38,6 +39,7 @@ type Config struct {
 	Relations *related.Relations
 	Matches   *matches.Set
 	Policies  *policies.Tracker
+	Renewals  *renewals.Set
 	Halt      *halt.Halt
 
 	Scope         decide.Scope
@@ -51,8 +53,11 @@ type Config struct {
 	// Objects is nil for a single look, in which Labelled hears of them instead.
 	Objects  Objects
 	Labelled func(source.Item, *decide.Record)
-	Wake     func(decide.Dependency)
-	Warn     func(decide.Subject, decide.Warning)
+	// AsController is set for a single look with the controller's own credentials.
+	AsController bool
+
+	Wake func(decide.Dependency)
+	Warn func(decide.Subject, decide.Warning)
 	// Rediscover reports a change to something that says what is served, or where Kyverno is.
 	Rediscover func()
 	Observer   watch.Observer
@@ -76,6 +81,7 @@ func (b *Builder) build(previous *snapshot.Snapshot, found *access.Permissions, 
 		Definitions:  keep(b, previous.Definitions, want.definitions, b.definitions),
 		Policies:     keep(b, previous.Policies, want.policies, b.policies),
 		Exceptions:   keep(b, previous.Exceptions, want.exceptions, b.exceptions),
+		Renewals:     keep(b, previous.Renewals, want.renewals, b.renewals),
 		KyvernoRoles: keep(b, previous.KyvernoRoles, want.kyvernoRoles, b.kyvernoRoles),
 		Filters:      keep(b, previous.Filters, want.filters, b.filters),
 		Stops:        keep(b, previous.Stops, want.stops, b.stop),

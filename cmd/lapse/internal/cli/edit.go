@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -36,23 +36,32 @@ func (e *editor) apply(args []string, change edit.Change) error {
 	if err != nil {
 		return err
 	}
-	editing := edit.New(edit.Config{Now: e.kube.now, DryRun: e.isDryRun(), Changed: e.print, Controller: func(ctx context.Context) (preview.Controller, []string, error) {
-		controller, notes, err := e.kube.controller(ctx)
-		return controller, slices.Concat(notes, haltNotes(controller)), err
-	}})
+	advisor, advisorErr := e.kube.advisor(nil)
+	config, err := e.kube.rest()
+	if err := cmp.Or(advisorErr, err); err != nil {
+		return err
+	}
+	editing := edit.New(edit.Config{Advisor: advisor, REST: config, Now: e.kube.now, DryRun: e.isDryRun(), Changed: e.print})
 	err = editing.Apply(e.Context(), change, targets)
-	printNotes(e.Command, editing.Notes())
+	printNotes(e.Command, slices.Concat(advisor.Notes(), advisor.Halts(), editing.Notes()))
 	return err
 }
 
 func (e *editor) isDryRun() bool { return e.dryRun != "none" && e.dryRun != "false" }
 
-func (e *editor) print(t edit.Target, verdict preview.Verdict) error {
+func (e *editor) print(t edit.Target, result edit.Outcome) error {
 	outcome := "is protected"
-	if verdict.Reason != "" {
-		outcome = inForce(verdict, e.kube.now())
-	} else if t.GetDeletionTimestamp() != nil {
+	switch until := result.ProtectedUntil; {
+	case !result.Protected:
+		outcome = inForce(result.Verdict, e.kube.now())
+	case t.GetDeletionTimestamp() != nil:
 		outcome = "has the label, but is already being deleted, which nothing can undo"
+	case until.IsZero() && result.Reason != "":
+		outcome = "is protected without an end, as it has another protection too"
+	case !until.IsZero() && result.Deletes:
+		outcome = fmt.Sprintf("is protected until %s, and %s", preview.Stamp(until), inForce(result.Verdict, e.kube.now()))
+	case !until.IsZero():
+		outcome = "is protected until " + preview.Stamp(until)
 	}
 	if e.isDryRun() {
 		outcome += " (dry run)"
@@ -68,7 +77,9 @@ func (e *editor) print(t edit.Target, verdict preview.Verdict) error {
 func inForce(verdict preview.Verdict, now time.Time) string {
 	switch {
 	case verdict.Deletes:
-		return fmt.Sprintf("goes %s, at %s, by %s", relative(verdict.Deadline, now), preview.Stamp(verdict.Deadline), verdict.Rule)
+		return fmt.Sprintf("goes %s, at %s, by %s", verdict.When(now), preview.Stamp(verdict.Deadline), cmp.Or(verdict.Rule, "a policy elsewhere"))
+	case verdict.Unsure:
+		return "is changed, but " + verdict.Detail
 	case verdict.Reason == decide.NotMatched:
 		return "has no deadline"
 	case verdict.Deadline.IsZero():

@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
@@ -94,39 +96,65 @@ func inNamespace(resource *decide.Resource, namespace string) string {
 }
 
 func (c *explainCommand) explainLive(resource *decide.Resource, namespace, name string) (answer explanation, err error) {
-	controller, notes, err := c.kube.controller(c.Context())
-	if err != nil {
-		return answer, err
-	}
 	read, stop := showProgress("Read %d labelled objects so far, with policies and protections")
 	defer stop()
-	taken, err := preview.Take(c.Context(), preview.Config{Controller: controller, Namespace: preview.Reach(resource.Namespaced, resource.String(), namespace, name), Now: c.kube.now(), Read: read})
-	if err != nil {
+	advisor, advisorErr := c.kube.advisor(read)
+	config, err := c.kube.rest()
+	if err := cmp.Or(advisorErr, err); err != nil {
 		return answer, err
 	}
-	if answer.Explanation, err = taken.Explain(c.Context(), resource.GroupResource(), namespace, name, nil); err != nil {
+	if !resource.Namespaced {
+		namespace = ""
+	}
+	if _, err := advisor.Controller(c.Context()); err != nil { // this says best why a cluster cannot be reached
 		return answer, err
 	}
-	answer.Notes = slices.Concat(answer.Notes, notes, taken.Notes())
-	if answer.Events, err = c.events(controller.REST, answer.Verdict); err != nil {
+	question := preview.Question{Resource: resource.GroupResource(), Namespace: namespace, Name: name, Metadata: c.metadata(config, resource, namespace, name)}
+	if answer.Explanation, err = advisor.Explain(c.Context(), question); err != nil {
+		return answer, err
+	}
+	answer.Notes = append(answer.Notes, advisor.Notes()...)
+	if answer.Events, err = c.events(config, answer.Verdict); err != nil {
 		answer.Notes = append(answer.Notes, "its Events cannot be read: "+err.Error())
 	}
 	return answer, nil
 }
 
+// metadata is for a controller that may not read the object itself. It is nil if the user cannot either.
+func (c *explainCommand) metadata(config *rest.Config, resource *decide.Resource, namespace, name string) *metav1.ObjectMeta {
+	client, err := metadata.NewForConfig(config)
+	if err != nil || resource.IsReleases() {
+		return nil
+	}
+	object, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).Get(c.Context(), name, metav1.GetOptions{})
+	if err != nil {
+		return nil
+	}
+	object.ManagedFields = nil
+	delete(object.Annotations, corev1.LastAppliedConfigAnnotation) // it may hold a Secret's data
+	return &object.ObjectMeta
+}
+
+// events looks for those of a Namespace inside it and, as one that is terminating takes none, in default too.
 func (c *explainCommand) events(config *rest.Config, of preview.Verdict) (events []event, err error) {
 	client, err := coreclient.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	list, err := client.Events(cmp.Or(of.Namespace, metav1.NamespaceDefault)).List(c.Context(), metav1.ListOptions{
-		FieldSelector: fields.Set{"involvedObject.uid": of.UID, "source": "lapse"}.String(),
-	})
-	if err != nil {
-		return nil, err
+	places := []string{cmp.Or(of.Namespace, metav1.NamespaceDefault)}
+	if of.ID() == decide.NamespaceID(of.Name) {
+		places = slices.Compact([]string{of.Name, metav1.NamespaceDefault})
 	}
-	for _, item := range list.Items {
-		events = append(events, event{item.LastTimestamp.UTC(), item.Reason, item.Message})
+	for i, place := range places {
+		list, err := client.Events(place).List(c.Context(), metav1.ListOptions{FieldSelector: fields.Set{"involvedObject.uid": of.UID, "source": "lapse"}.String()})
+		if apierrors.IsForbidden(err) && i > 0 {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		for _, item := range list.Items {
+			events = append(events, event{item.LastTimestamp.UTC(), item.Reason, item.Message})
+		}
 	}
 	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
 	return events, nil
@@ -219,7 +247,7 @@ func printExplanation(out page, e explanation, now time.Time) error {
 
 func summary(verdict preview.Verdict, now time.Time) string {
 	if verdict.Deletes {
-		return "it goes " + relative(verdict.Deadline, now)
+		return "it goes " + verdict.When(now)
 	}
 	return verdict.Detail
 }

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 	"sigs.k8s.io/yaml"
@@ -134,31 +133,6 @@ func printNotes(command *cobra.Command, notes []string) {
 		if slices.Index(notes, note) == i {
 			command.PrintErrln("Note:", decide.Printable(note))
 		}
-	}
-}
-
-// relative says how long it is until a deadline.
-func relative(deadline, now time.Time) string {
-	if !deadline.After(now) {
-		return "now"
-	}
-	wait := max(deadline.Sub(now).Round(time.Second), time.Second)
-	two := func(large, small time.Duration, largeUnit, smallUnit string) string {
-		rounded := wait.Round(small)
-		if rest := rounded % large / small; rest > 0 {
-			return fmt.Sprintf("in %d%s%d%s", rounded/large, largeUnit, rest, smallUnit)
-		}
-		return fmt.Sprintf("in %d%s", rounded/large, largeUnit)
-	}
-	switch {
-	case wait >= 24*time.Hour:
-		return two(24*time.Hour, time.Hour, "d", "h")
-	case wait >= time.Hour:
-		return two(time.Hour, time.Minute, "h", "m")
-	case wait >= time.Minute:
-		return two(time.Minute, time.Second, "m", "s")
-	default:
-		return "in " + wait.String()
 	}
 }
 

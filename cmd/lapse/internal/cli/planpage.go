@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -18,15 +19,35 @@ const (
 	tableRows = 5000
 )
 
-func printPlan(out page, plan *preview.Plan, head planHead, now time.Time, wide bool) error {
+// planView is how a plan is shown to people.
+type planView struct {
+	planHead
+	now              time.Time
+	wide, held       bool
+	within, selector string
+}
+
+// counts sums the plan up.
+func (view planView) counts() string {
+	switch totals := view.Totals; {
+	case view.held:
+		return fmt.Sprintf("%d held back by protections", totals.Deletes+totals.Kept)
+	case view.within != "" && totals.Kept == 0:
+		return fmt.Sprintf("%d to delete within %s%s", totals.Deletes, view.within, breakdown(totals.DeletesByRule))
+	default:
+		return fmt.Sprintf("%d to delete%s, %d kept%s", totals.Deletes, breakdown(totals.DeletesByRule), totals.Kept, breakdown(totals.KeptByReason))
+	}
+}
+
+func printPlan(out page, verdicts iter.Seq[preview.Verdict], view planView) error {
 	var heading []string
 	quiet, rows := 0, 0
-	for verdict := range plan.Verdicts() {
-		if !wide && waitsQuietly(verdict) {
+	for verdict := range verdicts {
+		if !view.wide && waitsQuietly(verdict) {
 			quiet++
 			continue
 		}
-		titles, cells := planRow(verdict, now, head.Namespace == "", wide)
+		titles, cells := view.row(verdict)
 		if rows++; rows > tableRows || !slices.Equal(titles, heading) {
 			if heading != nil {
 				out.row()
@@ -41,7 +62,7 @@ func printPlan(out page, plan *preview.Plan, head planHead, now time.Time, wide 
 	if heading != nil {
 		out.row()
 	}
-	printTotals(out, head, quiet)
+	printTotals(out, view, quiet)
 	return out.flush()
 }
 
@@ -60,48 +81,57 @@ func printMembers(out page, titles []string, release preview.Verdict) {
 	}
 }
 
-func planRow(v preview.Verdict, now time.Time, withNamespace, wide bool) (titles, cells []string) {
+func (view planView) row(v preview.Verdict) (titles, cells []string) {
 	add := func(title, cell string) { titles, cells = append(titles, title), append(cells, cell) }
+	wide := view.wide
 	switch {
+	case view.held:
+		add("HELD SINCE", preview.Stamp(v.Held.Since))
+		add("UNTIL", preview.Stamp(v.Held.Until))
 	case !v.Deletes:
 		add("KEPT AS", string(v.Reason))
 	case v.SoonerThanKyverno != "":
-		add("GOES", relative(v.Deadline, now)+" *")
+		add("GOES", preview.Relative(v.Deadline, view.now)+" *")
 	default:
-		add("GOES", relative(v.Deadline, now))
+		add("GOES", preview.Relative(v.Deadline, view.now))
 	}
-	if v.Deletes || wide {
+	if !view.held && (v.Deletes || wide) {
 		add("DEADLINE", preview.Stamp(v.Deadline))
 	}
-	if withNamespace {
+	if view.Namespace == "" {
 		add("NAMESPACE", cmp.Or(v.Namespace, "-"))
 	}
 	add("OBJECT", v.Resource+"/"+v.Name)
-	add("RULE", v.Rule)
+	add("RULE", strings.Trim(v.Rule+", "+v.Along(), ", "))
 	if wide {
 		add("UID", v.UID)
 	}
-	if !v.Deletes {
+	switch {
+	case view.held:
+		add("WHY", v.Held.Detail)
+	case !v.Deletes:
 		add("WHY", v.Detail)
-	} else if wide {
+	case wide:
 		add("SOONER THAN IN KYVERNO", cmp.Or(v.SoonerThanKyverno, "-"))
 	}
 	return titles, cells
 }
 
-func printTotals(out page, head planHead, quiet int) {
-	totals, where := head.Totals, "all namespaces"
-	if head.Namespace != "" {
-		where = fmt.Sprintf("the namespace %s (-A for all)", head.Namespace)
+func printTotals(out page, view planView, quiet int) {
+	totals, where := view.Totals, "all namespaces"
+	if view.Namespace != "" {
+		where = fmt.Sprintf("the namespace %s (-A for all)", view.Namespace)
+	} else if view.selector != "" {
+		where = "the namespaces with " + view.selector
 	}
-	out.line("In %s: %d to delete%s, %d kept%s.", where, totals.Deletes, breakdown(totals.DeletesByRule), totals.Kept, breakdown(totals.KeptByReason))
+	out.line("In %s: %s.", where, view.counts())
 	if quiet > 0 {
 		out.line("-o wide also lists the %d kept as %s, %s or %s.", quiet, decide.ConditionFalse, decide.NotFinished, decide.Inherited)
 	}
 	if totals.SoonerThanKyverno > 0 {
 		out.line("* Kyverno would delete %s later or never; -o wide says why.", counted(totals.SoonerThanKyverno, "object", "objects"))
 	}
-	if totals.Deletes == 0 {
+	if totals.Deletes == 0 || view.held {
 		return
 	}
 	out.row()

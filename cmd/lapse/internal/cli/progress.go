@@ -30,10 +30,10 @@ func showProgress(text string) (count *atomic.Int64, stop func()) {
 			}
 		}
 	})
-	return count, func() {
+	return count, sync.OnceFunc(func() {
 		close(done)
 		reporter.Wait()
-	}
+	})
 }
 
 // progressBar is for work whose size is known. It shows on standard error, as a line every five seconds unless that is a

@@ -1,7 +1,10 @@
 package cli
 
 import (
+	"fmt"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -16,9 +19,27 @@ func newProtectCommand() *cobra.Command {
 		Long: "Give objects the label " + decide.ProtectLabel + `. It also keeps their owners and their Namespace, and on a Namespace all that is in it.
 It fails for an object that lapse may not list and could delete along with another, and names the right to grant.`,
 		Example: `  lapse protect pvc/data
+  lapse protect namespace/pr-41 --for 7d --reason "demo on Friday"
   lapse protect namespaces -l team=billing`,
 	})
-	e.RunE = func(_ *cobra.Command, args []string) error { return e.apply(args, edit.Protect()) }
+	length := e.Flags().String("for", "", "end the protection after this long, as in 7d (default: never)")
+	reason := e.Flags().String("reason", "", "what it is for, which plan and explain show")
+	e.RunE = func(_ *cobra.Command, args []string) (err error) {
+		var span time.Duration
+		if e.Flags().Changed("for") {
+			if span, err = parseSpan("--for", *length); err != nil {
+				return err
+			} else if span == 0 {
+				return fmt.Errorf(`--for is %q, which would protect nothing: give a time such as 7d, or use "lapse unprotect"`, *length)
+			} else if span == decide.Forever {
+				span = 0
+			}
+		}
+		if *reason = strings.TrimSpace(*reason); utf8.RuneCountInString(*reason) > decide.MaxProtectReason {
+			return fmt.Errorf("--reason has more than %d characters", decide.MaxProtectReason)
+		}
+		return e.apply(args, edit.Protect(span, *reason))
+	}
 	return e.Command
 }
 

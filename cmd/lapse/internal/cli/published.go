@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -14,6 +15,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/informers"
 )
@@ -117,13 +119,15 @@ func readPublished(own *corev1.ConfigMap) (controller preview.Controller, err er
 	return controller, err
 }
 
-// haltNotes is for the commands that pass over what keeps every object.
-func haltNotes(controller preview.Controller) (notes []string) {
-	if controller.Halt.Reason != "" {
-		notes = append(notes, "the emergency stop is on, so nothing goes until it ends: "+controller.Halt.Detail)
+// advisor returns what gives the user the controller's answers. read may be nil.
+func (k *kube) advisor(read *atomic.Int64) (*review.Advisor, error) {
+	config, err := k.rest()
+	if err != nil {
+		return nil, err
 	}
-	if controller.DryRun {
-		notes = append(notes, "lapse runs with --dry-run, so nothing goes until that ends")
+	_, home, err := k.homeConfigMaps()
+	if err != nil {
+		return nil, err
 	}
-	return notes
+	return review.NewAdvisor(review.Config{REST: config, Home: home, Namespace: k.contextNamespace(), Controller: k.controller, Now: k.now, Read: read})
 }

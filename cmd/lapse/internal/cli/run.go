@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
 )
 
 func newRunCommand() *cobra.Command {
@@ -54,7 +55,7 @@ func run(command *cobra.Command, flags *runFlags) error {
 		return err
 	}
 	memoryLimit := limitMemory(config.Log)
-	config.Audit = command.OutOrStdout()
+	config.Audit, config.Reviews = command.OutOrStdout(), review.NewAnswerer
 	if config.Listener, err = listen(command.Context(), "--metrics-bind-address", flags.metricsAddress); err != nil {
 		return err
 	}

@@ -64,8 +64,8 @@ func (f *runFlags) add(flags *pflag.FlagSet) {
 
 	flags.StringVar(&f.metricsAddress, "metrics-bind-address", "127.0.0.1:8080", "address of /metrics, /healthz and /readyz, or 0 for none")
 	flags.Uint16Var(&f.metricsPort, "metricsPort", 0, "replaces the port of --metrics-bind-address; Kyverno's spelling")
-	flags.StringVar(&f.webhookAddress, "webhook-bind-address", "0", "address of the webhook that checks policies, or 0 for none")
-	flags.StringVar(&f.plain.WebhookConfiguration, "webhook-configuration", "lapse", "the ValidatingWebhookConfiguration that is given the webhook's certificate")
+	flags.StringVar(&f.webhookAddress, "webhook-bind-address", "0", "address of the webhook that checks policies and answers users, or 0 for none")
+	flags.StringVar(&f.plain.WebhookConfiguration, "webhook-configuration", "lapse", "the validating and the mutating webhook configuration that are given the webhook's certificate")
 	flags.StringVar(&f.profileAddress, "pprof-bind-address", "0", "address of Go's profiles, under /debug/pprof/, or 0 for none")
 	flags.StringVar(&f.logFormat, "log-format", "", "text or json (default: text on a terminal, else json); also spelled --loggingFormat")
 }

@@ -31,6 +31,7 @@ type settings struct {
 	ProtectNamespaces []string        `json:"protectNamespaces,omitempty"`
 	ProtectResources  []string        `json:"protectResources"`
 	ProtectOwners     []string        `json:"protectOwners,omitempty"`
+	ProtectMax        string          `json:"protectMax,omitempty"`
 	KyvernoConfig     string          `json:"kyvernoConfig"`
 	RelabelGrace      metav1.Duration `json:"relabelGrace"`
 	MaxDeletes        int64           `json:"maxDeletes,omitempty"`
@@ -51,6 +52,7 @@ func (s *settings) addFlags(flags *pflag.FlagSet) {
 		[]string{"customresourcedefinitions.apiextensions.k8s.io", "nodes", "apiservices.apiregistration.k8s.io", "persistentvolumes"},
 		"resources that are never deleted; replaces the default")
 	flags.StringSliceVar(&s.ProtectOwners, "protect-owners", nil, "keep objects that have an owner of one of these kinds, such as StatefulSet.apps")
+	flags.StringVar(&s.ProtectMax, "protect-max", "", "end a protection that has an end no later than this long after seeing it, as in 30d (default: no cap)")
 	flags.StringVar(&s.KyvernoConfig, "kyverno-config", "kyverno/kyverno", "namespace/name of the ConfigMap with Kyverno's resourceFilters, or 0 for none")
 	flags.DurationVar(&s.RelabelGrace.Duration, "relabel-grace", time.Minute, "the least wait when a change makes an object overdue; its duration then counts from that change")
 	flags.Int64Var(&s.MaxDeletes, "max-deletes", 0, "limits.maxDeletes for the policies that set none (default: no limit)")
@@ -64,10 +66,11 @@ func (s *settings) fill(config *engine.Config, home string) error {
 	if home != "" {
 		config.Own, config.Guards.Namespaces = types.NamespacedName{Namespace: home, Name: ownName}, []string{home}
 	}
-	var kyvernoErr, shardErr error
+	var kyvernoErr, shardErr, capErr error
+	config.Guards.MaxProtection, capErr = parseProtectMax(s.ProtectMax)
 	config.KyvernoConfig, kyvernoErr = parseKyvernoConfig(s.KyvernoConfig)
 	config.Scope.Shard, shardErr = parseShard(s.Shard)
-	return cmp.Or(kyvernoErr, shardErr,
+	return cmp.Or(kyvernoErr, shardErr, capErr,
 		parseEach("--namespaces", s.Namespaces, parseNamespace, &config.Scope.Namespaces),
 		parseEach("--resources", s.Resources, decide.ParseResourceName, &config.Scope.Resources),
 		parseEach("--exclude-resources", s.ExcludeResources, decide.ParseResourceName, &config.Scope.ExcludeResources),
@@ -89,6 +92,18 @@ func podNamespace() (string, error) {
 		return "", fmt.Errorf("POD_NAMESPACE is %q: give the name of lapse's own namespace", text)
 	}
 	return name, nil
+}
+
+func parseProtectMax(text string) (time.Duration, error) {
+	span, err := parseSpan("--protect-max", cmp.Or(text, "never"))
+	switch {
+	case err != nil || span == decide.Forever:
+		return 0, err
+	case span == 0:
+		return 0, fmt.Errorf("--protect-max is %q, which would end protections at once: give a time such as 30d, or never", text)
+	default:
+		return span, nil
+	}
 }
 
 func parseKyvernoConfig(text string) (name types.NamespacedName, err error) {

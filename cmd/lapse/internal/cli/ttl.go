@@ -21,13 +21,13 @@ func newTTLCommand() *cobra.Command {
 		Use:   "ttl KIND/NAME... (DURATION | DATE | never | --extend DURATION | --remove)",
 		Short: "Set, extend or remove the TTL of objects",
 		Long: `Set, extend or remove the TTL of objects, and print the deadline that is then in force.
-A duration counts from now. The command fails if a policy deletes an object sooner,
-and then changes none of them.`,
+A duration counts from now. The command fails if an object would go sooner, by a policy or with its
+owner, release or Namespace, or if that cannot be known, and then changes none of them.`,
 		Example: `  lapse ttl deploy/web 2h
   lapse ttl namespace/pr-41 2030-01-02T18:00:00+01:00
   lapse ttl pods -l app=debug --extend 1d`,
 	})}
-	c.Flags().StringVar(&c.extend, "extend", "", "move the label's deadline by this long, from now if it has passed")
+	c.Flags().StringVar(&c.extend, "extend", "", "move the deadline, a label's or a policy's, by this long, from now if it has passed")
 	c.Flags().BoolVar(&c.remove, "remove", false, "take the TTL label off")
 	c.MarkFlagsMutuallyExclusive("extend", "remove")
 	c.RunE = func(_ *cobra.Command, args []string) error { return c.run(args) }

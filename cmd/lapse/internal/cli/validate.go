@@ -104,7 +104,7 @@ func (c *validateCommand) judge(controller preview.Controller, cluster *offline.
 		return nil, err
 	}
 	for _, key := range slices.Concat(cluster.Keys, cluster.Releases()) {
-		explained, err := taken.Explain(c.Context(), key.Resource.GroupResource(), key.Namespace(), key.Name(), nil)
+		explained, err := taken.Explain(c.Context(), preview.Question{Resource: key.Resource.GroupResource(), Namespace: key.Namespace(), Name: key.Name()})
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", key, err)
 		}

@@ -7,24 +7,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 )
 
+// Advisor gives the answers of the lapse that is to act on the objects. review.Advisor documents the methods.
+type Advisor interface {
+	Explain(context.Context, preview.Question) (*preview.Explanation, error)
+	Controller(context.Context) (*preview.Controller, error)
+	May(context.Context, authorizationv1.ResourceAttributes) bool
+}
+
 // Config is what an Editor needs.
 type Config struct {
-	// Controller finds the lapse that is to act on the objects, and returns what the user should know of it.
-	Controller func(context.Context) (preview.Controller, []string, error)
+	Advisor Advisor
+	// REST has the user's credentials.
+	REST *rest.Config
 	// Now is the API server's time.
 	Now    func() time.Time
 	DryRun bool
-	// Changed hears of each object that has been changed, with its verdict since. That is zero for one that is protected.
-	Changed func(Target, preview.Verdict) error
+	// Changed hears of each object that has been changed, with what that has come to.
+	Changed func(Target, Outcome) error
+}
+
+// Outcome is what a change has made of an object.
+type Outcome struct {
+	// Verdict is zero if it is protected for good.
+	preview.Verdict
+	// Protected is set if the change was a protection.
+	Protected bool
 }
 
 // Editor is not safe for concurrent use.
@@ -32,8 +49,6 @@ type Editor struct {
 	config Config
 	// rehearsing makes each write a dry run that nobody hears of.
 	rehearsing bool
-	controller *preview.Controller
-	previews   map[string]*preview.Preview // by namespace
 	notes      []string
 }
 
@@ -46,7 +61,7 @@ type Change struct {
 
 // New returns an Editor that has read nothing yet.
 func New(config Config) *Editor {
-	return &Editor{config: config, previews: map[string]*preview.Preview{}}
+	return &Editor{config: config}
 }
 
 // Apply changes the objects. Several are first tried as dry runs, so that a change that fails for one is made to none.
@@ -61,14 +76,8 @@ func (e *Editor) Apply(ctx context.Context, change Change, targets []Target) err
 	return e.changeAll(ctx, change, targets)
 }
 
-// Notes says what limits the verdicts so far.
-func (e *Editor) Notes() []string {
-	notes := slices.Clone(e.notes)
-	for _, taken := range e.previews {
-		notes = append(notes, taken.Notes()...)
-	}
-	return notes
-}
+// Notes says what the user should know of the changes so far.
+func (e *Editor) Notes() []string { return e.notes }
 
 // changeAll goes on after an object's failure, and tries again if the object has changed meanwhile.
 func (e *Editor) changeAll(ctx context.Context, change Change, targets []Target) error {
@@ -91,34 +100,26 @@ func (e *Editor) changeAll(ctx context.Context, change Change, targets []Target)
 	return errors.Join(failures...)
 }
 
-// foresee returns the verdict that the object would have after the patch.
-func (e *Editor) foresee(ctx context.Context, t Target, change patch) (preview.Verdict, error) {
-	if e.controller == nil {
-		controller, notes, err := e.config.Controller(ctx)
-		if err != nil {
-			return preview.Verdict{}, err
-		}
-		e.controller, e.notes = &controller, notes
-	}
-	namespace := preview.Reach(t.GetNamespace() != "", t.resource.String(), t.GetNamespace(), t.GetName())
-	if e.previews[namespace] == nil {
-		taken, err := preview.Take(ctx, preview.Config{Controller: *e.controller, Namespace: namespace, Now: e.config.Now()})
-		if err != nil {
-			return preview.Verdict{}, err
-		}
-		e.previews[namespace] = taken
-	}
-	explained, err := e.previews[namespace].Explain(ctx, t.resource, t.GetNamespace(), t.GetName(), change.amend)
-	if err != nil {
-		return preview.Verdict{}, err
-	}
-	return explained.Unhalted, nil
+// foresee explains the object as it would be after the patch.
+func (e *Editor) foresee(ctx context.Context, t Target, change patch) (*preview.Explanation, error) {
+	return e.config.Advisor.Explain(ctx, preview.Question{
+		Resource: t.resource, Namespace: t.GetNamespace(), Name: t.GetName(), Metadata: t.meta(),
+		Change: &preview.Change{Labels: change.Labels, Annotations: change.Annotations, RenewedInside: change.renewedInside},
+	})
 }
 
-func (e *Editor) write(ctx context.Context, t Target, change patch, outcome preview.Verdict) error {
-	change.UID = t.GetUID()
-	if err := t.origin.write(ctx, change, e.config.DryRun || e.rehearsing); err != nil || e.rehearsing {
+func (e *Editor) write(ctx context.Context, t Target, change patch, outcome Outcome) (err error) {
+	dryRun := e.config.DryRun || e.rehearsing
+	if change.UID = t.GetUID(); change.renewedInside.IsZero() {
+		err = t.origin.write(ctx, change, dryRun)
+	} else {
+		err = e.writeRenewal(ctx, t.GetName(), change.renewedInside, dryRun)
+	}
+	if err != nil || e.rehearsing {
 		return err
+	}
+	for _, key := range t.deployed(change) {
+		e.notes = append(e.notes, fmt.Sprintf("%s gets %s from its manifest, so the next deploy undoes this change", t, key))
 	}
 	return e.config.Changed(t, outcome)
 }

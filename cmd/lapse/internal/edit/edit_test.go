@@ -17,6 +17,7 @@ import (
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/engine"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/e2e/fakeapi"
 	"github.com/kube-lapse/lapse/informers"
@@ -47,12 +48,13 @@ func (r *rig) apply(change Change, names ...string) (left []time.Duration, err e
 			Mapping: &meta.RESTMapping{Resource: corev1.SchemeGroupVersion.WithResource("configmaps"), Scope: meta.RESTScopeNamespace},
 		}))
 	}
+	advisor, err := review.NewAdvisor(review.Config{REST: r.api.REST(), Now: time.Now, Controller: func(context.Context) (preview.Controller, []string, error) {
+		return preview.Controller{Config: engine.Config{REST: r.api.REST()}, Granted: r.granted}, nil, nil
+	}})
+	require.NoError(r.t, err)
 	err = New(Config{
-		Now: time.Now,
-		Controller: func(context.Context) (preview.Controller, []string, error) {
-			return preview.Controller{Config: engine.Config{REST: r.api.REST()}, Granted: r.granted}, nil, nil
-		},
-		Changed: func(_ Target, verdict preview.Verdict) error {
+		Advisor: advisor, REST: r.api.REST(), Now: time.Now,
+		Changed: func(_ Target, verdict Outcome) error {
 			if verdict.Deletes {
 				left = append(left, time.Until(verdict.Deadline))
 			}
@@ -104,7 +106,7 @@ func TestAProtectionThatLapseCouldNotSeeIsRefusedForThatObjectAlone(t *testing.T
 		r.api.Apply("Deployment ci/owner")
 		r.api.Apply("ConfigMap ci/owned", r.api.OwnedBy("Deployment ci/owner"))
 		r.api.Apply("ConfigMap ci/alone")
-		_, err := r.apply(Protect(), "owned", "alone")
+		_, err := r.apply(Protect(0, ""), "owned", "alone")
 		require.ErrorContains(r.t, err, "configmaps/owned: lapse has no right to list configmaps")
 		assert.Empty(r.t, r.api.Get("ConfigMap ci/owned").GetLabels())
 		assert.Contains(r.t, r.api.Get("ConfigMap ci/alone").GetLabels(), decide.ProtectLabel)

@@ -133,15 +133,20 @@ func (r *release) write(ctx context.Context, change patch, dryRun bool) error {
 	return nil
 }
 
-// asLabels moves a renewal to a label, and writes the TTL that it renews along with it.
+// asLabels moves a renewal and the end of a protection to labels, which Helm carries on. It writes the TTL that is
+// renewed along with them.
 func asLabels(change patch, top *metav1.ObjectMeta) patch {
-	renewal := change.Annotations[decide.RenewedAtAnnotation]
-	if renewal == nil {
-		return change
+	labels, annotations := map[string]*string{}, maps.Clone(change.Annotations)
+	maps.Copy(labels, change.Labels)
+	for _, key := range []string{decide.RenewedAtAnnotation, decide.ProtectUntilAnnotation} {
+		if text := annotations[key]; text != nil {
+			at, _ := time.Parse(time.RFC3339, *text) // this package has written it
+			labels[key], annotations[key] = new(at.UTC().Format(helm.InstantLayout)), nil
+		}
 	}
-	at, _ := time.Parse(time.RFC3339, *renewal) // this package has written it
-	change.Annotations, change.Labels = map[string]*string{decide.RenewedAtAnnotation: nil}, map[string]*string{
-		helm.RenewedKey: new(at.UTC().Format(helm.InstantLayout)), decide.TTLLabel: cmp.Or(change.Labels[decide.TTLLabel], new(top.Labels[decide.TTLLabel])),
+	if ttl, has := top.Labels[decide.TTLLabel]; has && labels[helm.RenewedKey] != nil {
+		labels[decide.TTLLabel] = cmp.Or(labels[decide.TTLLabel], &ttl)
 	}
+	change.Labels, change.Annotations = labels, annotations
 	return change
 }

@@ -3,8 +3,11 @@ package edit
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"path"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -29,6 +32,18 @@ type origin interface {
 
 func (t Target) String() string { return path.Join(t.resource.String(), t.GetName()) }
 
+func (t Target) isNamespace() bool { return t.resource == decide.NamespaceID("").Resource }
+
+// meta returns what verdicts go by.
+func (t Target) meta() *metav1.ObjectMeta {
+	annotations := t.GetAnnotations()
+	delete(annotations, corev1.LastAppliedConfigAnnotation) // it may hold a Secret's data
+	return &metav1.ObjectMeta{
+		Name: t.GetName(), Namespace: t.GetNamespace(), UID: t.GetUID(), ResourceVersion: t.GetResourceVersion(), CreationTimestamp: t.GetCreationTimestamp(),
+		DeletionTimestamp: t.GetDeletionTimestamp(), Labels: t.GetLabels(), Annotations: annotations, OwnerReferences: t.GetOwnerReferences(), Finalizers: t.GetFinalizers(),
+	}
+}
+
 // Object returns the Target for what kubectl's builder has read as unstructured.
 func Object(info *resource.Info) Target {
 	name := info.Mapping.Resource.GroupResource()
@@ -44,8 +59,16 @@ func (o object) reread(context.Context) (*unstructured.Unstructured, error) {
 
 func (o object) write(_ context.Context, change patch, dryRun bool) error {
 	encoded, err := json.Marshal(map[string]patch{"metadata": change})
-	if err == nil {
-		_, err = resource.NewHelper(o.Client, o.Mapping).DryRun(dryRun).WithFieldManager(decide.CommandManager).Patch(o.Namespace, o.Name, types.MergePatchType, encoded, nil)
+	if err != nil {
+		return err
 	}
-	return err
+	applied, helper := len(Object(o.Info).deployed(change)) > 0, resource.NewHelper(o.Client, o.Mapping).DryRun(dryRun).WithFieldManager(decide.CommandManager)
+	changed, err := helper.Patch(o.Namespace, o.Name, types.MergePatchType, encoded, nil)
+	if err != nil || dryRun || !applied {
+		return err
+	}
+	if err := o.disown(helper, changed); err != nil {
+		return fmt.Errorf("it is changed, but the next server-side apply may conflict with %s: %v", decide.CommandManager, err) //nolint:errorlint // it must not be tried again
+	}
+	return nil
 }

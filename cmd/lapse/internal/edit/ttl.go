@@ -2,16 +2,16 @@ package edit
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/decide/api/v1alpha1"
 )
 
 const instantLayout = "2006-01-02T150405Z"
@@ -26,32 +26,30 @@ type wish struct {
 func SetTTL(text string) (Change, error) {
 	value, err := labelValue(text)
 	return Change{make: func(ctx context.Context, e *Editor, t Target) error {
-		wanted, err := setTo(t, value, e.config.Now())
-		if err != nil {
+		now := e.config.Now()
+		wanted, err := setTo(t, value, now)
+		switch {
+		case err != nil:
 			return err
+		case !wanted.deadline.After(nextSecond(now)): // it is never, or at once
+		case e.isMemberOf(ctx, t):
+			return e.extend(ctx, t, func(time.Time) time.Time { return wanted.deadline })
+		case t.deploys(decide.TTLLabel):
+			wanted = byRenewalAlone(t, wanted)
 		}
 		return e.grant(ctx, t, wanted)
 	}}, err
 }
 
-// Extend moves the label's deadline by that long, from now if it has passed.
-func Extend(span time.Duration) Change {
-	return Change{make: func(ctx context.Context, e *Editor, t Target) error {
-		// A change may have moved the deadline past what the label and the renewal say.
-		present, err := e.foresee(ctx, t, patch{})
-		if err != nil {
-			return err
-		}
-		from := e.config.Now()
-		if present.Rule == decide.LabelRule().Name {
-			from = decide.Latest(from, present.Deadline)
-		}
-		wanted, err := extended(t, span, from)
-		if err != nil {
-			return err
-		}
-		return e.grant(ctx, t, wanted)
-	}}
+// byRenewalAlone leaves a label that the next deploy would write again, if a renewal can give the same deadline.
+func byRenewalAlone(t Target, wanted wish) wish {
+	span, err := decide.ParseDuration(t.GetLabels()[decide.TTLLabel])
+	if err != nil || span == decide.Forever || wanted.deadline.Add(-span).Before(t.GetCreationTimestamp().Time) {
+		return wanted
+	}
+	renewal := wish{patch: patch{Version: t.GetResourceVersion()}}
+	renewal.renew(t, nextSecond(wanted.deadline.Add(-span)), span)
+	return renewal
 }
 
 // RemoveTTL takes the label off.
@@ -63,13 +61,22 @@ func RemoveTTL() Change {
 
 // grant writes the patch, unless lapse could not keep what it promises.
 func (e *Editor) grant(ctx context.Context, t Target, wanted wish) error {
-	verdict, err := e.foresee(ctx, t, wanted.patch)
+	after, err := e.foresee(ctx, t, wanted.patch)
 	if err != nil {
 		return err
 	}
-	if verdict.Deletes && verdict.Deadline.Before(wanted.deadline) {
-		return fmt.Errorf(`it is left as it is, since %s deletes it before %s even with that TTL, at %s: exclude it there, or keep it with "lapse protect"`,
-			verdict.Rule, preview.Stamp(wanted.deadline), preview.Stamp(verdict.Deadline))
+	verdict := after.Unhalted
+	switch {
+	case wanted.deadline.IsZero():
+	case verdict.Unsure:
+		return errUnsure(verdict)
+	case verdict.Deletes && verdict.Deadline.Before(wanted.deadline):
+		return e.refuse(ctx, t, wanted, after)
+	default:
+		// Whatever keeps it for now, a renewal that the cap cuts short is not the one that was asked for.
+		if i := slices.IndexFunc(after.Rules, func(rule preview.RuleFinding) bool { return isCapped(rule, wanted.deadline) }); i >= 0 {
+			return errCapped(after.Rules[i])
+		}
 	}
 	if value := wanted.Labels[decide.TTLLabel]; value != nil {
 		if span, _ := decide.ParseDuration(*value); span == decide.Forever {
@@ -78,7 +85,52 @@ func (e *Editor) grant(ctx context.Context, t Target, wanted wish) error {
 			}
 		}
 	}
-	return e.write(ctx, t, wanted.patch, verdict)
+	return e.write(ctx, t, wanted.patch, Outcome{Verdict: verdict})
+}
+
+func errUnsure(verdict preview.Verdict) error {
+	return fmt.Errorf("it is left as it is, since nothing can be promised: %s", verdict.Detail)
+}
+
+func isCapped(rule preview.RuleFinding, deadline time.Time) bool {
+	return comesBefore(rule, deadline) && !rule.Cap.IsZero() && !rule.Deadline.Before(rule.Cap)
+}
+
+func errCapped(rule preview.RuleFinding) error {
+	return fmt.Errorf("it is left as it is, since %s caps it at %s (expire.max), which no renewal passes", rule.Rule, preview.Stamp(rule.Cap))
+}
+
+// refuse says what would delete the object before the deadline that is wanted, and when it goes as it is.
+func (e *Editor) refuse(ctx context.Context, t Target, wanted wish, after *preview.Explanation) error {
+	verdict, now := after.Unhalted, e.config.Now()
+	if verdict.With != nil {
+		return errAlong(verdict, now)
+	}
+	cause := fmt.Errorf("it is left as it is, since %s deletes it before %s even with that TTL, at %s", verdict.Rule, preview.Stamp(wanted.deadline), preview.Stamp(verdict.Deadline))
+	cure := `exclude it there, or keep it with "lapse protect"`
+	for _, rule := range after.Rules {
+		switch {
+		case rule.Rule != verdict.Rule:
+		case !rule.Cap.IsZero() && rule.Cap.Before(wanted.deadline):
+			cause, cure = errCapped(rule), "ask for less"
+		case !wanted.renewedInside.IsZero():
+			cure = fmt.Sprintf("lapse's administrator has to apply its CRDs, and let it list and watch %s.%s", v1alpha1.NamespaceRenewals, v1alpha1.Group)
+		case rule.After != nil:
+			cure = `move the policy's deadline with --extend, or keep it with "lapse protect"`
+		}
+	}
+	if present, err := e.foresee(ctx, t, patch{}); err == nil && present.Unhalted.Deletes {
+		return fmt.Errorf("%w. It goes %s, at %s: %s", cause, present.Unhalted.When(now), preview.Stamp(present.Unhalted.Deadline), cure)
+	}
+	return fmt.Errorf("%w: %s", cause, cure)
+}
+
+func errAlong(verdict preview.Verdict, now time.Time) error {
+	cure := `keep it with "lapse protect"`
+	if verdict.With.Name != "" {
+		cure = fmt.Sprintf(`extend that with "lapse ttl %s --extend 1d", or %s`, verdict.With.ID().Spelling(), cure)
+	}
+	return fmt.Errorf("it is left as it is, since it goes %s, at %s: %s", verdict.When(now), preview.Stamp(verdict.Deadline), cure)
 }
 
 // labelValue also takes an RFC 3339 time, which a label cannot hold.
@@ -115,26 +167,4 @@ func setTo(t Target, value string, now time.Time) (wish, error) {
 func (w *wish) renew(t Target, at time.Time, span time.Duration) {
 	w.Annotations = map[string]*string{decide.RenewedAtAnnotation: new(at.Format(time.RFC3339))}
 	w.deadline = decide.Latest(at, t.GetCreationTimestamp().Time).Add(span)
-}
-
-// extended moves the renewal of a duration, and not the label, which the next deployment may write again.
-// It counts from the time given, unless they say a later one.
-func extended(t Target, more time.Duration, from time.Time) (wanted wish, err error) {
-	value := t.GetLabels()[decide.TTLLabel]
-	wanted.Version = t.GetResourceVersion()
-	if at, isInstant := decide.ParseInstant(value); isInstant {
-		wanted.deadline = nextSecond(decide.Latest(at, from).Add(more))
-		value = wanted.deadline.Format(instantLayout)
-		if wanted.Labels = map[string]*string{decide.TTLLabel: &value}; decide.CheckTTL(value) != nil {
-			return wanted, errors.New("that is beyond the year 9999: give it the TTL never")
-		}
-		return wanted, nil
-	}
-	span, err := decide.ParseDuration(value)
-	if err != nil || span == decide.Forever {
-		return wanted, errors.New(`it has no TTL label with a deadline to extend: give it one, as in "lapse ttl KIND/NAME 1d"`)
-	}
-	renewed := (&decide.Object{Meta: &metav1.ObjectMeta{Annotations: t.GetAnnotations()}}).Renewed()
-	wanted.renew(t, nextSecond(decide.Latest(decide.Latest(renewed, t.GetCreationTimestamp().Time), from.Add(-span)).Add(more)), span)
-	return wanted, nil
 }

@@ -40,7 +40,7 @@ func checkSeen(controller *preview.Controller, resource schema.GroupResource, ob
 		own = cmp.Or(read(home), own)
 	}
 	namespace := controller.Guards.Namespace(namespaceResource(), own)
-	if namespace.CoversContents() {
+	if namespace.CoversContents() && namespace.ProtectedUntil().IsZero() {
 		return nil
 	}
 	if cause == "" && object.GetNamespace() != "" && deletesNamespace(controller, home, namespace) {
@@ -101,7 +101,7 @@ func namespaceResource() *decide.Resource {
 
 func deletesNamespace(controller *preview.Controller, name string, namespace *decide.Namespace) bool {
 	resource := namespace.Key().Resource
-	if name == metav1.NamespaceDefault || namespace.Protected() {
+	if name == metav1.NamespaceDefault || namespace.Protected() && namespace.ProtectedUntil().IsZero() {
 		return false
 	}
 	return (may(controller, decide.Delete, resource.String(), "") || may(controller, decide.Delete, resource.String()+"/"+name, "")) &&
@@ -116,15 +116,12 @@ func deletesNamespace(controller *preview.Controller, name string, namespace *de
 // requireSeen is checkSeen for an object that a command is about to protect. If the controller's rights are not
 // known, it refuses nothing. Under a dry run, which deletes nothing, it leaves a note.
 func (e *Editor) requireSeen(ctx context.Context, t Target) error {
-	if e.controller == nil {
-		controller, _, err := e.config.Controller(ctx)
-		if err != nil {
-			controller = preview.Controller{}
-		}
-		e.controller = &controller
+	controller, err := e.config.Advisor.Controller(ctx)
+	if err != nil {
+		controller = &preview.Controller{}
 	}
-	err := checkSeen(e.controller, t.stored, t.Unstructured, func(name string) *metav1.ObjectMeta {
-		client, err := coreclient.NewForConfig(e.controller.REST)
+	err = checkSeen(controller, t.stored, t.Unstructured, func(name string) *metav1.ObjectMeta {
+		client, err := coreclient.NewForConfig(e.config.REST)
 		if err != nil {
 			return nil
 		}
@@ -134,7 +131,7 @@ func (e *Editor) requireSeen(ctx context.Context, t Target) error {
 		}
 		return &namespace.ObjectMeta
 	})
-	if err != nil && e.controller.DryRun {
+	if err != nil && controller.DryRun {
 		e.notes = append(e.notes, "once its dry run ends, "+err.Error())
 		return nil
 	}

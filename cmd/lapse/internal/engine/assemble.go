@@ -67,13 +67,14 @@ func (e *Engine) assembleReports(writing *rest.Config) error {
 			return fmt.Errorf("cannot make a client for %s: %w", writing.Host, err)
 		}
 	}
-	if config.NotifyURL != "" {
-		e.notifier = notify.New(notify.Config{URL: config.NotifyURL, Format: config.NotifyFormat, Clock: e.clock, Outcomes: e.metrics.Notifications, Log: config.Log})
-	}
 	e.reporter = report.New(reports)
+	e.notifier = notify.NewRouter(notify.RouterConfig{
+		Channels: config.Channels, Namespace: func(name string) *decide.Namespace { return e.cluster.Namespace(name) }, Warn: e.reporter.Warn,
+		Clock: e.clock, Outcomes: e.metrics.Notifications, Log: config.Log,
+	})
 	status.Tripped = func(rule *decide.Rule, detail string) {
 		e.reporter.Warn(rule.Policy, decide.Warning{Reason: decide.LimitReached, Message: detail})
-		e.notifier.Send(notify.Tripped, rule.Policy, decide.Verdict{Rule: rule, Detail: detail})
+		e.notifier.Send(notify.NewEvent(notify.Tripped, rule.Policy, decide.Verdict{Rule: rule, Detail: detail}))
 	}
 	e.status = policystatus.New(status)
 	return nil

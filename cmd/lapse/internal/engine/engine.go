@@ -53,11 +53,10 @@ type Config struct {
 	Settings func(informers.Granted) map[string]string
 	// Standalone lets the process delete beside an install that it is no part of.
 	Standalone bool
-	// WarnBefore, Archiving and NotifyURL are each off if zero.
-	WarnBefore   time.Duration
-	Archiving    deleter.Archiving
-	NotifyURL    string
-	NotifyFormat notify.Format
+	// WarnBefore, Archiving and Channels are each off if zero.
+	WarnBefore time.Duration
+	Archiving  deleter.Archiving
+	Channels   []notify.Channel
 	// Lease names that of the election. It is empty if there is none.
 	Lease types.NamespacedName
 	// KyvernoConfig names the ConfigMap with Kyverno's resourceFilters. It may be empty.
@@ -72,8 +71,17 @@ type Config struct {
 	// WebhookListener serves the webhook that WebhookConfiguration registers. It may be nil.
 	WebhookListener      net.Listener
 	WebhookConfiguration string
-	Log                  *slog.Logger
-	Audit                io.Writer
+	// Reviews makes what that answers users' questions with.
+	Reviews func(Live) webhook.Answerer
+	Log     *slog.Logger
+	Audit   io.Writer
+}
+
+// Live is what an answer to a user may read of the running controller.
+type Live struct {
+	Config  Config
+	Cluster *informers.Cluster
+	Decider *decide.Decider
 }
 
 // Binder returns the settings that bear on policies.
@@ -88,7 +96,7 @@ type Engine struct {
 	registry  *prometheus.Registry
 	metrics   *metrics.Metrics
 	audit     *report.Spool
-	notifier  *notify.Notifier // nil without a URL
+	notifier  *notify.Router
 	reporter  *report.Reporter
 	scheduler *scheduler.Scheduler
 	status    *policystatus.Store
@@ -111,12 +119,10 @@ func (e *Engine) Run(ctx context.Context) error {
 		defer acted()
 		return e.act(ctx)
 	})
-	if e.notifier != nil {
-		group.Go(func() error {
-			e.notifier.Run(notifying)
-			return nil
-		})
-	}
+	group.Go(func() error {
+		e.notifier.Run(notifying)
+		return nil
+	})
 	group.Go(func() error {
 		e.reporter.Run(ctx)
 		return nil

@@ -25,7 +25,8 @@ type rig struct {
 	output *fakeapi.Output
 	resign func()
 	// kill ends the process with no last write.
-	kill func()
+	kill   func()
+	adjust []func(*Config)
 }
 
 // slowToAnswer keeps a key with its worker while the watch shows what has become of the object.
@@ -39,7 +40,7 @@ func (s slowToAnswer) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // withRig runs the test with a controller that has an election, and is a standby until takeLead.
-func withRig(t *testing.T, test func(*rig)) {
+func withRig(t *testing.T, test func(*rig), adjust ...func(*Config)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		api, output := fakeapi.New(t), &fakeapi.Output{}
@@ -48,23 +49,27 @@ func withRig(t *testing.T, test func(*rig)) {
 				t.Log(output)
 			}
 		})
-		test(startRig(t, api, output))
+		test(startRig(t, api, output, adjust...))
 	})
 }
 
 // another starts a second process.
-func (r *rig) another() *rig { return startRig(r.T, r.api, r.output) }
+func (r *rig) another() *rig { return startRig(r.T, r.api, r.output, r.adjust...) }
 
-func startRig(t *testing.T, api *fakeapi.Server, output *fakeapi.Output) *rig {
+func startRig(t *testing.T, api *fakeapi.Server, output *fakeapi.Output, adjust ...func(*Config)) *rig {
 	t.Helper()
-	r, config := &rig{T: t, api: api, output: output}, api.REST()
+	r, config := &rig{T: t, api: api, output: output, adjust: adjust}, api.REST()
 	config.Transport = slowToAnswer{api}
-	var err error
-	r.Engine, err = New(Config{
+	settings := Config{
 		REST: config, DeleteRate: 100, DeleteBurst: 100, Workers: 4, StuckAfter: time.Hour, MaxClockSkew: time.Minute, DiscoveryInterval: 30 * time.Second,
 		Own: types.NamespacedName{Namespace: "default", Name: decide.OwnConfigMap}, Lease: types.NamespacedName{Namespace: "default", Name: "lapse"},
 		Settings: func(informers.Granted) map[string]string { return map[string]string{decide.SettingsKey: "{}"} }, Log: output.Log(), Audit: output,
-	})
+	}
+	for _, each := range adjust {
+		each(&settings)
+	}
+	var err error
+	r.Engine, err = New(settings)
 	require.NoError(t, err)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(t.Context()))
 	var running sync.WaitGroup

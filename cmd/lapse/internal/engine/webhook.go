@@ -13,7 +13,7 @@ func (e *Engine) newWebhook() (*webhook.Server, error) {
 	return webhook.New(webhook.Config{
 		REST: e.config.REST, Listener: e.config.WebhookListener, Configuration: e.config.WebhookConfiguration,
 		Cluster: e.cluster, Scope: e.config.Scope, Guards: &e.config.Guards, Compiler: e.rules.Compiler("a policy under review"), Count: e.countImpact,
-		DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
+		Reviews: e.config.Reviews(Live{e.config, e.cluster, e.decider}), DryRun: e.config.DryRun, Clock: e.clock, Log: e.config.Log,
 	})
 }
 

@@ -8,13 +8,16 @@ import (
 )
 
 // changes says what would change the verdict.
-func (q *inquiry) changes(e *Explanation, forecast decide.Verdict) (changes []string) {
+func (q *inquiry) changes(e *Explanation, ending decide.Ending) (changes []string) {
 	object := e.Spelling()
 	switch {
-	case e.Unhalted.Deletes && forecast.Rule.Policy == nil:
-		changes = append(changes, fmt.Sprintf(`"lapse ttl %s --extend 1d" puts it off`, object))
+	case e.Unsure:
+		changes = append(changes, "a running controller answers for whoever may read the object, and an administrator can be answered without it")
+	case e.Unhalted.Deletes && q.config.Live != nil && !e.With.isWithin(q.config.Namespace):
 	case e.Unhalted.Deletes:
-		changes = append(changes, "an exclusion in "+e.Rule+" takes it out")
+		if changes = append(changes, fmt.Sprintf(`"%s" puts it off`, ending.Postponement())); ending.Rule.Policy != nil {
+			changes = append(changes, "an exclusion in "+e.Rule+" takes it out")
+		}
 	case e.Reason == decide.NotMatched && q.config.outOfScope(q.key) != "":
 		changes = append(changes, "a wider scope, as "+q.config.outOfScope(q.key))
 	case e.Reason == decide.NotMatched || e.Reason == decide.InvalidTTL:
@@ -97,17 +100,13 @@ func cureOfRule(finding RuleFinding) string {
 }
 
 // remarks says what may befall the object beyond its verdict.
-func (q *inquiry) remarks(forecast decide.Verdict) (notes []string) {
-	for _, owner := range q.meta.OwnerReferences {
-		notes = append(notes, fmt.Sprintf("Kubernetes deletes it with its owner, the %s %s", owner.Kind, owner.Name))
+func (q *inquiry) remarks(forecast decide.Ending) (notes []string) {
+	if !forecast.Along {
+		for _, owner := range q.meta.OwnerReferences {
+			notes = append(notes, fmt.Sprintf("Kubernetes deletes it with its owner, the %s %s", owner.Kind, owner.Name))
+		}
 	}
-	if namespace := q.survey.Namespace(q.key.Namespace()); q.key.Resource.Namespaced && namespace != nil && namespace.Eligible() {
-		notes = append(notes, fmt.Sprintf(`its Namespace has the TTL %q: see "lapse explain namespace/%s"`, namespace.TTL(), q.key.Namespace()))
-	}
-	if remark := q.releaseRemark(); remark != "" {
-		notes = append(notes, remark)
-	}
-	if !forecast.Deletes() {
+	if !forecast.Deletes() || q.config.Live != nil && forecast.Record.Key().Namespace() != q.config.Namespace && forecast.Rule.Namespace != "" {
 		return notes
 	}
 	if limits := forecast.Rule.Limits; limits.MaxDeletes > 0 {
@@ -117,7 +116,7 @@ func (q *inquiry) remarks(forecast decide.Verdict) (notes []string) {
 		notes = append(notes, "lapse may not list these resources, so a protection on one of their objects does not keep this one: "+uncovered)
 	}
 	if !forecast.Deadline.After(q.config.Now) {
-		notes = append(notes, "if it stays, see lapse's log and the object's Events: only the controller knows of ClockSkew, RecreationLoop, the loss of a renewal and failed attempts")
+		notes = append(notes, "if it stays, see lapse's log and the object's Events: only its leader knows of RecreationLoop and failed attempts")
 	}
 	return notes
 }

@@ -30,7 +30,7 @@ func (p *Preview) foreseeTrips(entries []*entry) {
 			return
 		}
 		p.tripped[first.rule] = true
-		p.note("%s will stop at %s: %s", first.rule.Name, first.at.UTC().Format(time.RFC3339), first.detail)
+		p.noteOn(first.rule.Namespace, "%s will stop at %s: %s", first.rule.Name, first.at.UTC().Format(time.RFC3339), first.detail)
 		for _, each := range entries {
 			if each.goesBy(first.rule) && !decide.Latest(each.forecast.Deadline, p.config.Now).Before(first.at) {
 				if each.forecast = p.decider.Forecast(each.records, p.config.Now); each.forecast.Reason == decide.LimitReached {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -34,6 +34,9 @@ type RuleFinding struct {
 	Reason   decide.Reason `json:"reason"`
 	Deadline time.Time     `json:"deadline,omitzero"`
 	Detail   string        `json:"detail,omitempty"`
+	// After is the duration that a policy counts from a renewal, if it does, and Cap the time past which none carries it.
+	After *metav1.Duration `json:"after,omitempty"`
+	Cap   time.Time        `json:"cap,omitzero"`
 }
 
 // GuardFinding says whether a guard keeps an object.
@@ -43,11 +46,16 @@ type GuardFinding struct {
 	Detail string        `json:"detail,omitempty"`
 }
 
-// inquiry is the work on one Explanation.
+// inquiry is the work on one object.
 type inquiry struct {
 	*Preview
-	key     decide.Key
-	amend   func(*decide.Object)
+	key    decide.Key
+	change *Change
+	// given stands for the object's metadata if the controller may not read that.
+	given *metav1.ObjectMeta
+	// brief is set if only the forecast is wanted.
+	brief bool
+
 	meta    *metav1.ObjectMeta
 	own     *decide.Record // what the object's own metadata says
 	records []*decide.Record
@@ -57,29 +65,40 @@ type inquiry struct {
 	stopped *runnable
 }
 
-// Explain reads the object. amend, unless nil, changes it before any rule sees it.
-func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, namespace, name string, amend func(*decide.Object)) (*Explanation, error) {
-	key, err := p.key(resource, namespace, name)
+// gather asks each rule.
+func (q *inquiry) gather(ctx context.Context) error {
+	err := q.read(ctx, nil, q.config.Now, func(object *decide.Object) { q.askLabel(ctx, object) })
+	for _, policy := range q.policies {
+		if err == nil {
+			err = q.askPolicy(ctx, policy)
+		}
+	}
+	return err
+}
+
+// Explain reads the object.
+func (p *Preview) Explain(ctx context.Context, question Question) (*Explanation, error) {
+	key, err := p.key(question.Resource, question.Namespace, question.Name)
 	if err != nil {
 		return nil, err
 	}
-	q := &inquiry{Preview: p, key: key, amend: amend}
-	if err := q.read(ctx, nil, p.config.Now, func(object *decide.Object) { q.askLabel(ctx, object) }); err != nil {
+	q := &inquiry{Preview: p, key: key, change: question.Change, given: question.Metadata}
+	if err := q.gather(ctx); err != nil {
 		return nil, err
-	}
-	for _, policy := range p.policies {
-		if err := q.askPolicy(ctx, policy); err != nil {
-			return nil, err
-		}
 	}
 	forecast := p.decider.Forecast(q.records, p.config.Now)
 	if len(q.records) == 0 {
 		forecast = decide.Verdict{Reason: decide.NotMatched, Record: q.own}
 	}
-	e := &Explanation{Verdict: describe(forecast, p.config.Now), Rules: q.rules, Guards: q.guards(forecast.Rule), Mistakes: decide.StrayKeys(q.meta)}
+	ties := decide.TiesOf(key.Resource, q.meta)
+	ending := decide.NewEndings(p.newKin(ctx, nil), p.config.Now).Of(ties, forecast)
+	e := &Explanation{Verdict: p.describe(ties, q.records, ending), Rules: q.rules, Guards: q.guards(forecast.Rule), Mistakes: decide.StrayKeys(q.meta)}
+	e.ProtectedUntil = q.own.ProtectedUntil().UTC()
 	e.addMembers(p.survey.Release(q.own), true)
 	p.noteReach(key, p.survey.Release(q.own))
-	e.SoonerThanKyverno = p.soonerThanKyverno(forecast, slices.Contains(q.misread, forecast.Rule))
+	if !ending.Along {
+		e.SoonerThanKyverno = p.soonerThanKyverno(forecast, slices.Contains(q.misread, forecast.Rule))
+	}
 	if e.Reason == decide.NotMatched {
 		e.Detail = "no rule gives it a deadline"
 		if q.stopped != nil {
@@ -89,6 +108,7 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 	for _, warning := range q.own.Warnings() {
 		e.Mistakes = append(e.Mistakes, warning.Message)
 	}
+	p.qualify(&e.Verdict, ending)
 	e.Unhalted = e.Verdict
 	switch halt := p.config.Halt; {
 	case !e.Deletes:
@@ -97,28 +117,41 @@ func (p *Preview) Explain(ctx context.Context, resource schema.GroupResource, na
 	case p.config.DryRun:
 		e.Deletes, e.Reason, e.Detail = false, decide.DryRun, "it would be deleted without --dry-run"
 	}
-	e.Changes, e.Notes = q.changes(e, forecast), q.remarks(forecast)
+	e.Changes, e.Notes = q.changes(e, ending), q.remarks(ending)
 	return e, nil
 }
 
 func (q *inquiry) read(ctx context.Context, rule *decide.Rule, at time.Time, visit func(*decide.Object)) error {
-	return q.survey.One(ctx, q.key, rule, at, func(object *decide.Object) {
-		if q.amend != nil {
+	amended := func(object *decide.Object) {
+		if q.change != nil {
 			before := object.Meta.Labels[decide.TTLLabel]
-			if q.amend(object); before != object.Meta.Labels[decide.TTLLabel] {
+			if q.change.amend(object); before != object.Meta.Labels[decide.TTLLabel] {
 				object.Meta.ManagedFields = []metav1.ManagedFieldsEntry{decide.WrittenByHand()}
 			}
 		}
 		visit(object)
-	})
+	}
+	err := q.survey.One(ctx, q.key, rule, at, amended)
+	if apierrors.IsForbidden(err) && q.given != nil && q.config.Live != nil { // so no rule runs on it
+		if rule == nil {
+			amended(&decide.Object{Resource: q.key.Resource, Meta: q.given.DeepCopy()})
+		}
+		return nil
+	}
+	return err
 }
 
 func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
 	q.meta, q.own = object.Meta, q.survey.Following(object, q.config.Guards.Record(object.Resource, object.Meta))
-	if object.Resource.IsReleases() && q.amend != nil {
-		q.survey.InspectRelease(ctx, q.own, func(record *metav1.ObjectMeta) { q.amend(&decide.Object{Meta: record}) })
+	if q.change != nil {
+		if q.survey.Suppose(ctx, q.own); !q.change.RenewedInside.IsZero() && object.Resource.IsNamespaces() {
+			q.survey.SupposeRenewal(q.own, q.change.RenewedInside)
+		}
+	}
+	if object.Resource.IsReleases() && q.change != nil {
+		q.survey.InspectRelease(ctx, q.own, func(record *metav1.ObjectMeta) { q.change.amend(&decide.Object{Meta: record}) })
 	} else {
-		q.survey.Inspect(ctx, q.own, true)
+		q.survey.Inspect(ctx, q.own, !q.brief)
 	}
 	finding := RuleFinding{Rule: q.decider.Label.Name, Reason: decide.NotMatched}
 	switch outside := q.config.outOfScope(q.key); {
@@ -143,6 +176,8 @@ func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
 func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
 	rule, finding := policy.Rule, RuleFinding{Rule: policy.name, Reason: decide.NotMatched}
 	switch {
+	case q.brief && !policy.runs():
+		return nil
 	case rule == nil:
 		finding.Reason, finding.Detail = policy.Stopped.Reason, policy.Stopped.Detail
 	case rule.Namespace != "" && rule.Namespace != q.key.Namespace():
@@ -167,13 +202,19 @@ func (q *inquiry) askPolicy(ctx context.Context, policy *runnable) (err error) {
 				if standing := q.survey.Describe(record, rule); standing != "" && (finding.Detail == "" || finding.Reason == decide.Retained) {
 					finding.Detail = standing
 				}
+				if finding.Cap = rule.Cap(record).UTC(); rule.Renewable {
+					finding.After = &metav1.Duration{Duration: rule.After}
+				}
 				if q.records = append(q.records, record); newKyvernoRun(rule).keeps(object) {
 					q.misread = append(q.misread, rule)
 				}
 			}
 		})
 	}
-	q.rules = append(q.rules, finding)
+	// A tenant hears of no cluster policy but those that match its object.
+	if q.config.Live == nil || policy.namespace != "" || rule != nil && finding.Reason != decide.NotMatched {
+		q.rules = append(q.rules, finding)
+	}
 	return err
 }
 
@@ -192,7 +233,7 @@ func (q *inquiry) guards(rule *decide.Rule) (findings []GuardFinding) {
 	if slices.ContainsFunc(q.records, (*decide.Record).FromPolicies) {
 		record = q.records[len(q.records)-1]
 	}
-	vetoes := append(q.decider.Vetoes(record, rule), q.config.Halt)
+	vetoes := append(q.decider.Vetoes(record, rule, q.config.Now), q.config.Halt)
 	guards := []decide.Reason{
 		decide.Terminating, decide.Protected, decide.ProtectedNamespace, decide.ProtectedResource, decide.ForeignOwner,
 		decide.ProtectedDependent, decide.InUse, decide.Forbidden, decide.Unknown, decide.Paused,

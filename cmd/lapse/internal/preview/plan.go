@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,8 +20,22 @@ const concurrentReads = 16
 
 // Filter picks the objects that a plan shows.
 type Filter struct {
-	Resources []schema.GroupResource // all, if empty
-	Selector  labels.Selector
+	Resources []schema.GroupResource `json:"resources,omitempty"` // all, if empty
+	Selector  string                 `json:"selector,omitempty"`
+	// Namespace, unless empty, is the only one whose objects are shown. Cluster-scoped ones are shown beside them.
+	Namespace string `json:"namespace,omitempty"`
+	// NamespaceSelector picks Namespaces, with the objects in them.
+	NamespaceSelector string `json:"namespaceSelector,omitempty"`
+	// Within, unless nil, leaves out all but what goes within that time.
+	Within *time.Duration `json:"within,omitempty"`
+	// Held leaves out all but what protections hold back.
+	Held bool `json:"held,omitempty"`
+	// Along adds what no rule concerns, and goes with another object.
+	Along bool `json:"along,omitempty"`
+}
+
+func (f Filter) hasResource(resource *decide.Resource) bool {
+	return len(f.Resources) == 0 || slices.Contains(f.Resources, resource.GroupResource())
 }
 
 // entry is an object that a rule concerns. Those that are not shown still count towards breakers.
@@ -29,7 +44,27 @@ type entry struct {
 	forecast decide.Verdict
 	misread  []*decide.Rule // by Kyverno, so that it keeps the object
 	shown    bool
+	// tied is nil if the records show all of its ties, and along unless it goes with another or is in doubt.
+	tied  *decide.Ties
+	along *decide.Ending
 }
+
+func (e *entry) ties() *decide.Ties {
+	if e.tied != nil {
+		return e.tied
+	}
+	ties, _ := e.records[0].Ties()
+	return ties
+}
+
+func (e *entry) ending() *decide.Verdict {
+	if e.along != nil {
+		return &e.along.Verdict
+	}
+	return &e.forecast
+}
+
+func (e *entry) key() decide.Key { return e.records[0].Key() }
 
 func (e *entry) goesBy(rule *decide.Rule) bool {
 	return e.forecast.Rule == rule && e.forecast.Deletes()
@@ -38,16 +73,25 @@ func (e *entry) goesBy(rule *decide.Rule) bool {
 // Plan is what becomes of a cluster's objects if nothing changes.
 type Plan struct {
 	*Preview
+	filter  Filter
 	entries []*entry
 }
 
 // MakePlan reads each object that a rule concerns. With drafts, they are the only rules.
 func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) {
+	selector, selectorErr := labels.Parse(filter.Selector)
+	namespaces, namespacesErr := labels.Parse(filter.NamespaceSelector)
+	if err := cmp.Or(selectorErr, namespacesErr); err != nil {
+		return nil, err
+	}
 	byKey := map[decide.Key]*entry{}
 	add := func(object *decide.Object, record *decide.Record) *entry {
 		key := record.Key()
 		if byKey[key] == nil {
-			byKey[key] = &entry{shown: filter.Selector.Matches(labels.Set(object.Meta.Labels)) && (len(filter.Resources) == 0 || slices.Contains(filter.Resources, key.Resource.GroupResource()))}
+			byKey[key] = &entry{shown: selector.Matches(labels.Set(object.Meta.Labels)) && filter.hasResource(key.Resource)}
+			if ties := decide.TiesOf(key.Resource, object.Meta); !ties.Bare() {
+				byKey[key].tied = ties
+			}
 		}
 		byKey[key].records = append(byKey[key].records, record)
 		return byKey[key]
@@ -55,7 +99,7 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	unseen := 0
 	p, err := take(ctx, config, func(object *decide.Object, record *decide.Record) {
 		config.count()
-		if !config.Drafts.isEmpty() {
+		if !config.Drafts.IsEmpty() {
 			return
 		}
 		if config.outOfScope(record.Key()) == "" {
@@ -69,7 +113,7 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 	}
 	for _, policy := range p.policies {
 		if !policy.runs() {
-			p.note("%s does not run (%s): %s", policy.name, policy.Stopped.Reason, policy.Stopped.Detail)
+			p.noteOn(policy.namespace, "%s does not run (%s): %s", policy.name, policy.Stopped.Reason, policy.Stopped.Detail)
 			continue
 		}
 		p.relate(ctx, policy, false)
@@ -103,39 +147,105 @@ func MakePlan(ctx context.Context, config Config, filter Filter) (*Plan, error) 
 		}
 	}
 	_ = reads.Wait() // what fails shows in the verdicts
-	return &Plan{p, p.forecast(byKey)}, context.Cause(ctx)
+	plan := &Plan{Preview: p, filter: filter}
+	p.forecast(byKey)
+	plan.pick(ctx, byKey, selector, namespaces)
+	return plan, context.Cause(ctx)
 }
 
 func (p *Preview) noteLimitsOf(rule *decide.Rule) {
 	for _, note := range rule.Notes {
-		p.note("%s: %s", rule.Name, note)
+		p.noteOn(rule.Namespace, "%s: %s", rule.Name, note)
 	}
 	if rule.Limits.MaxDeletes > 0 && rule.Namespace == "" && p.config.Namespace != "" {
-		p.note("%s has a limit that counts other namespaces too: add -A to see whether it stops", rule.Name)
+		p.noteOn("", "%s has a limit that counts other namespaces too: add -A to see whether it stops", rule.Name)
 	}
 }
 
-// forecast returns the entries to show: those that go, by their time, and then the others.
-func (p *Preview) forecast(byKey map[decide.Key]*entry) []*entry {
+// forecast gives each entry that of its own rules.
+func (p *Preview) forecast(byKey map[decide.Key]*entry) {
 	entries := make([]*entry, 0, len(byKey))
 	for _, each := range byKey {
-		if each.forecast = p.decider.Forecast(each.records, p.config.Now); each.forecast.Reason != decide.NotMatched {
-			entries = append(entries, each)
-		}
-		if each.shown && each.forecast.Deletes() {
-			p.noteReach(each.forecast.Record.Key(), each.forecast.Release)
+		if each.forecast = p.decider.Forecast(each.records, p.config.Now); each.forecast.Deletes() {
+			if entries = append(entries, each); each.shown {
+				p.noteReach(each.key(), each.forecast.Release)
+			}
 		}
 	}
 	p.foreseeTrips(entries)
-	entries = slices.DeleteFunc(entries, func(each *entry) bool { return !each.shown })
-	slices.SortFunc(entries, func(first, second *entry) int {
-		a, b := &first.forecast, &second.forecast
-		if order := strings.Compare(group(a), group(b)); order != 0 {
+}
+
+// pick finds out how each object that is to be shown will really go. Those that go come first, by their time.
+func (p *Plan) pick(ctx context.Context, byKey map[decide.Key]*entry, selector, namespaces labels.Selector) {
+	endings := decide.NewEndings(p.newKin(ctx, byKey), p.config.Now)
+	consider := func(each *entry) {
+		if !each.shown || !p.hasPlaceOf(each.key(), namespaces) || each.forecast.Reason == decide.NotMatched && !p.filter.Along {
+			return
+		}
+		ending := endings.Of(each.ties(), each.forecast)
+		if ending.Along || ending.Doubt != nil {
+			each.along = &ending
+		}
+		if ending.Reason != decide.NotMatched {
+			p.entries = append(p.entries, each)
+		}
+	}
+	for _, each := range byKey {
+		consider(each)
+	}
+	if p.filter.Along {
+		for _, each := range p.unconcerned(ctx, byKey, selector) {
+			consider(each)
+		}
+	}
+	slices.SortFunc(p.entries, func(first, second *entry) int {
+		a, b := first.ending(), second.ending()
+		if order := cmp.Or(strings.Compare(group(a), group(b)), a.Deadline.Compare(b.Deadline)); order != 0 {
 			return order
 		}
-		return cmp.Or(a.Deadline.Compare(b.Deadline), strings.Compare(a.Record.Key().Path, b.Record.Key().Path),
-			strings.Compare(a.Record.Key().Resource.Resource, b.Record.Key().Resource.Resource))
+		if first.along == nil && second.along != nil { // an object comes before those that go with it
+			return -1
+		} else if first.along != nil && second.along == nil {
+			return 1
+		}
+		return cmp.Or(strings.Compare(first.key().Path, second.key().Path), strings.Compare(first.key().Resource.Resource, second.key().Resource.Resource))
 	})
+	if unread := p.survey.Unread(); unread != "" {
+		p.note("this plan promises nothing, and any object may be missing from it, as %s cannot be read", unread)
+	}
+}
+
+func (p *Plan) hasPlaceOf(key decide.Key, namespaces labels.Selector) bool {
+	name := key.Namespace()
+	if name != "" && cmp.Or(p.filter.Namespace, name) != name {
+		return false
+	} else if key.Resource.IsNamespaces() {
+		name = key.Name()
+	}
+	if namespaces.Empty() {
+		return true
+	}
+	namespace := p.survey.Namespace(name)
+	return namespace != nil && namespaces.Matches(labels.Set(namespace.Meta().Labels))
+}
+
+// unconcerned lists the objects that have no entry.
+func (p *Plan) unconcerned(ctx context.Context, byKey map[decide.Key]*entry, selector labels.Selector) (entries []*entry) {
+	var unlisted []string
+	for _, resource := range slices.DeleteFunc(p.survey.Contents(), func(r *decide.Resource) bool { return !p.filter.hasResource(r) }) {
+		err := p.survey.List(ctx, resource, func(meta *metav1.ObjectMeta) {
+			if p.config.count(); byKey[decide.KeyOf(resource, meta)] == nil && meta.DeletionTimestamp == nil && selector.Matches(labels.Set(meta.Labels)) {
+				record := p.config.Guards.Record(resource, meta)
+				entries = append(entries, &entry{records: []*decide.Record{record}, forecast: decide.Verdict{Reason: decide.NotMatched}, shown: true, tied: decide.TiesOf(resource, meta)})
+			}
+		})
+		if err != nil {
+			unlisted = append(unlisted, resource.String())
+		}
+	}
+	if unlisted != nil {
+		p.note("what goes along is not shown of these, which cannot be listed: %s", strings.Join(unlisted, ", "))
+	}
 	return entries
 }
 
@@ -150,52 +260,15 @@ func group(forecast *decide.Verdict) string {
 func (p *Plan) Verdicts() iter.Seq[Verdict] {
 	return func(yield func(Verdict) bool) {
 		for _, each := range p.entries {
-			verdict := describe(each.forecast, p.config.Now)
-			verdict.SoonerThanKyverno = p.soonerThanKyverno(each.forecast, slices.Contains(each.misread, each.forecast.Rule))
-			if !yield(verdict) {
+			ending := *cmp.Or(each.along, &decide.Ending{Verdict: each.forecast})
+			verdict := p.describe(each.ties(), each.records, ending)
+			if !ending.Along {
+				verdict.SoonerThanKyverno = p.soonerThanKyverno(each.forecast, slices.Contains(each.misread, each.forecast.Rule))
+			}
+			within := p.filter.Within == nil || verdict.Deletes && verdict.Deadline.Sub(p.config.Now) <= *p.filter.Within
+			if p.qualify(&verdict, ending); (within || verdict.Unsure) && (!p.filter.Held || verdict.Held != nil) && !yield(verdict) {
 				return
 			}
 		}
 	}
-}
-
-// Totals sums up a plan.
-type Totals struct {
-	Deletes           int                   `json:"deletes"`
-	Kept              int                   `json:"kept"`
-	SoonerThanKyverno int                   `json:"soonerThanKyverno"`
-	DeletesByRule     map[string]int        `json:"deletesByRule"`
-	KeptByReason      map[decide.Reason]int `json:"keptByReason"`
-	Timeline          []Period              `json:"timeline"`
-}
-
-// Period counts the deletions that come within a time from now, and in no earlier period.
-type Period struct {
-	Within  string `json:"within"`
-	Deletes int    `json:"deletes"`
-	length  time.Duration
-}
-
-// Totals counts what Verdicts yields.
-func (p *Plan) Totals() Totals {
-	const day = 24 * time.Hour
-	totals := Totals{DeletesByRule: map[string]int{}, KeptByReason: map[decide.Reason]int{}, Timeline: []Period{
-		{Within: "now"}, {Within: "10m", length: 10 * time.Minute}, {Within: "1h", length: time.Hour}, {Within: "6h", length: 6 * time.Hour},
-		{Within: "1d", length: day}, {Within: "7d", length: 7 * day}, {Within: "later", length: decide.Forever},
-	}}
-	for verdict := range p.Verdicts() {
-		if !verdict.Deletes {
-			totals.Kept++
-			totals.KeptByReason[verdict.Reason]++
-			continue
-		}
-		totals.Deletes++
-		totals.DeletesByRule[verdict.Rule]++
-		wait := verdict.Deadline.Sub(p.config.Now)
-		totals.Timeline[slices.IndexFunc(totals.Timeline, func(period Period) bool { return wait <= period.length })].Deletes++
-		if verdict.SoonerThanKyverno != "" {
-			totals.SoonerThanKyverno++
-		}
-	}
-	return totals
 }

@@ -13,7 +13,7 @@ import (
 
 // runnable is a policy, held against the cluster.
 type runnable struct {
-	name string
+	name, namespace string
 	rules.Binding
 	// related is set once the objects that its deadlines rest on have been read.
 	related bool
@@ -28,9 +28,9 @@ func (p *Preview) bindPolicies() {
 		return slices.ContainsFunc(drafts.Exceptions, sameAs(live))
 	}), drafts.Exceptions...)
 	bind := func(document *decide.Document, known *rules.Compiled) *runnable {
-		return &runnable{name: rules.Name(document), Binding: p.config.Binder().Bind(document, rules.Compile(policy.Compiler{}, document, exceptions, known), view)}
+		return &runnable{name: rules.Name(document), namespace: document.Key().Namespace(), Binding: p.config.Binder().Bind(document, rules.Compile(policy.Compiler{}, document, exceptions, known), view)}
 	}
-	if drafts.isEmpty() {
+	if drafts.IsEmpty() {
 		slices.SortFunc(view.Policies, func(a, b *decide.Document) int { return strings.Compare(a.Key().String(), b.Key().String()) })
 		for _, live := range view.Policies {
 			bound := bind(live, nil)

@@ -20,7 +20,9 @@ import (
 type Controller struct {
 	engine.Config
 	Granted informers.Granted
-	Halt    decide.Veto
+	// Live is nil unless the preview is taken in the controller, for one of a namespace's users.
+	Live *informers.Cluster
+	Halt decide.Veto
 }
 
 // Config is what a Preview needs.
@@ -41,8 +43,8 @@ type Drafts struct {
 	Exceptions []*decide.Document
 }
 
-// isEmpty reports whether there are none.
-func (d Drafts) isEmpty() bool { return len(d.Policies)+len(d.Exceptions) == 0 }
+// IsEmpty reports whether there are none.
+func (d Drafts) IsEmpty() bool { return len(d.Policies)+len(d.Exceptions) == 0 }
 
 // Preview is not safe for concurrent use.
 type Preview struct {
@@ -65,11 +67,12 @@ func take(ctx context.Context, config Config, labelled func(*decide.Object, *dec
 	p := &Preview{config: config, tripped: decide.TrippedRules{}}
 	p.survey, err = informers.TakeSurvey(ctx, informers.SurveyConfig{
 		REST: config.REST, Scope: config.Scope, Guards: &p.config.Guards, KyvernoConfig: config.KyvernoConfig, Granted: config.Granted,
-		Home: config.Own.Namespace, Namespace: config.Namespace, Drafts: !config.Drafts.isEmpty(), Now: config.Now, Labelled: labelled,
+		Home: config.Own.Namespace, Namespace: config.Namespace, Drafts: !config.Drafts.IsEmpty(), Live: config.Live, Now: config.Now, Labelled: labelled,
 	})
 	if err != nil {
 		return nil, err
 	}
+	p.config.Guards = *p.survey.Guards()
 	p.decider = &decide.Decider{Label: decide.LabelRule(), Guards: &p.config.Guards, Lookup: p.survey, Relations: p.survey.Relations(), Breakers: p.tripped}
 	p.bindPolicies()
 	if shard := config.Scope.Shard; shard.Count > 1 {
@@ -89,7 +92,20 @@ func (p *Preview) note(format string, values ...any) {
 }
 
 // Notes says what limits the answers so far.
-func (p *Preview) Notes() []string { return slices.Concat(p.notes, p.survey.Gaps()) }
+func (p *Preview) Notes() []string {
+	gaps := p.survey.Gaps()
+	if p.config.Live != nil && len(gaps) > 0 { // they may name other namespaces
+		gaps = []string{"lapse cannot read all that it should for now, so something may be left out: its administrator can see what"}
+	}
+	return slices.Concat(p.notes, gaps)
+}
+
+// noteOn is for a note that concerns a policy of that namespace. A tenant hears only of its own.
+func (p *Preview) noteOn(namespace, format string, values ...any) {
+	if p.config.Live == nil || namespace != "" {
+		p.note(format, values...)
+	}
+}
 
 // key returns that of an object, or an error if the cluster does not serve its resource.
 func (p *Preview) key(resource schema.GroupResource, namespace, name string) (decide.Key, error) {
@@ -116,52 +132,6 @@ func (c *Config) outOfScope(key decide.Key) string {
 	}
 }
 
-// Verdict is one object's, as the commands print it.
-type Verdict struct {
-	Resource  string        `json:"resource"`
-	Namespace string        `json:"namespace,omitempty"`
-	Name      string        `json:"name"`
-	UID       string        `json:"uid,omitempty"`
-	Reason    decide.Reason `json:"reason"`
-	// Deletes is set if the object goes at Deadline, or at once if that has passed.
-	Deletes  bool      `json:"deletes"`
-	Rule     string    `json:"rule,omitempty"`
-	Deadline time.Time `json:"deadline,omitzero"`
-	Detail   string    `json:"detail,omitempty"`
-	// SoonerThanKyverno says why Kyverno would delete the object later, or never.
-	SoonerThanKyverno string `json:"soonerThanKyverno,omitempty"`
-	// Members go with a release, in that order and before its records. LeftBehind stays.
-	Members    []Member `json:"members,omitempty"`
-	LeftBehind []Member `json:"leftBehind,omitempty"`
-}
-
-// Spelling names the object as the commands take it.
-func (v Verdict) Spelling() string {
-	if v.Namespace == "" {
-		return v.Resource + "/" + v.Name
-	}
-	return v.Resource + "/" + v.Name + " -n " + v.Namespace
-}
-
-// describe takes a forecast, whose reason is that of its deadline.
-func describe(forecast decide.Verdict, now time.Time) Verdict {
-	key := forecast.Record.Key()
-	verdict := Verdict{
-		Resource: key.Resource.String(), Namespace: key.Namespace(), Name: key.Name(), UID: string(forecast.Record.UID()),
-		Reason: forecast.Reason, Deletes: forecast.Deletes(), Deadline: forecast.Deadline.UTC(), Detail: forecast.Detail,
-	}
-	if forecast.Rule != nil {
-		verdict.Rule = forecast.Rule.Name
-	}
-	if verdict.Deletes {
-		verdict.addMembers(forecast.Release, false)
-	}
-	if verdict.Deletes && verdict.Deadline.After(now) {
-		verdict.Reason = decide.NotYetDue
-	}
-	return verdict
-}
-
 // Reach returns the namespace to which a preview for one object can be limited, if there is one.
 func Reach(namespaced bool, resource, namespace, name string) string {
 	switch {
@@ -172,12 +142,4 @@ func Reach(namespaced bool, resource, namespace, name string) string {
 	default:
 		return ""
 	}
-}
-
-// Stamp spells a time as the commands print it.
-func Stamp(at time.Time) string {
-	if at.IsZero() {
-		return "-"
-	}
-	return at.UTC().Format(time.RFC3339)
 }

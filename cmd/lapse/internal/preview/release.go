@@ -6,11 +6,13 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/kube-lapse/lapse/decide"
 	"github.com/kube-lapse/lapse/decide/helm"
 )
 
-// Member is an object that a release's manifest names.
+// Member is an object that a release's manifest names, or that another goes with.
 type Member struct {
 	Resource  string `json:"resource"`
 	Namespace string `json:"namespace,omitempty"`
@@ -20,6 +22,16 @@ type Member struct {
 }
 
 func (m Member) String() string { return path.Join(m.Resource, m.Name) }
+
+// ID returns that of the object.
+func (m Member) ID() decide.ObjectID {
+	return decide.ObjectID{Resource: schema.ParseGroupResource(m.Resource), Namespace: m.Namespace, Name: m.Name}
+}
+
+// isWithin reports whether a tenant of the namespace may hear of the object. It is true for none.
+func (m *Member) isWithin(namespace string) bool {
+	return m == nil || m.Namespace == namespace || m.ID() == decide.NamespaceID(namespace)
+}
 
 func memberOf(id decide.ObjectID, detail string) Member {
 	return Member{id.Resource.String(), id.Namespace, id.Name, detail}
@@ -43,7 +55,7 @@ func (v *Verdict) addMembers(release *decide.Release, all bool) {
 
 // noteReach is for a release that has been read, or nil. The survey of one namespace lacks the protections in others.
 func (p *Preview) noteReach(key decide.Key, release *decide.Release) {
-	if p.config.Namespace != "" && release != nil && slices.ContainsFunc(release.Members, func(member decide.Part) bool { return member.Key.Namespace() != key.Namespace() }) {
+	if p.config.Namespace != "" && p.config.Live == nil && release != nil && slices.ContainsFunc(release.Members, func(member decide.Part) bool { return member.Key.Namespace() != key.Namespace() }) {
 		p.note(`%s has members outside its namespace, which a protection elsewhere may keep: see "lapse plan -A"`, key)
 	}
 }
@@ -62,16 +74,4 @@ func cureOfRelease(guard GuardFinding, release string) string {
 	default:
 		return ""
 	}
-}
-
-// releaseRemark is empty unless the object is a record or a member of a release.
-func (q *inquiry) releaseRemark() string {
-	release := helm.Owner(q.meta)
-	if revision, _ := helm.RevisionOf(q.meta); q.own.IsRevision() {
-		release.Namespace, release.Name = q.key.Namespace(), revision.Release
-	}
-	if release.Name == "" || release.Namespace == "" {
-		return ""
-	}
-	return fmt.Sprintf(`it belongs to a Helm release, and may go with that: see "lapse explain release/%.53s -n %.63s"`, release.Name, release.Namespace)
 }

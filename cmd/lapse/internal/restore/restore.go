@@ -214,6 +214,9 @@ func (r *restorer) draft(ctx context.Context, p *piece) *unstructured.Unstructur
 	object.SetOwnerReferences(r.livingOwners(ctx, p))
 	unstructured.RemoveNestedField(object.Object, "metadata", "labels", decide.RestoredLabel)
 	if p.result.Protected = !r.ours[p.GetNamespace()]; p.result.Protected {
+		for _, place := range []string{"labels", "annotations"} { // the end of an earlier protection would end this one
+			unstructured.RemoveNestedField(object.Object, "metadata", place, decide.ProtectUntilAnnotation)
+		}
 		object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{decide.ProtectLabel: "true", decide.RestoredLabel: r.Mark}))
 	}
 	return object

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	"k8s.io/client-go/util/cert"
@@ -34,6 +36,7 @@ const (
 type certificate struct {
 	config  Config
 	client  admissionclient.ValidatingWebhookConfigurationInterface
+	reviews admissionclient.MutatingWebhookConfigurationInterface
 	serving atomic.Pointer[issued]
 	newest  *issued // belongs to keep
 	// published is set once the configuration has trusted this process.
@@ -90,25 +93,53 @@ func (c *certificate) ensure(ctx context.Context) error {
 	if serving := c.serving.Load(); serving == nil || serving.host != host {
 		c.serving.Store(c.newest)
 	}
-	changed := false
+	var targets []*admissionregistrationv1.WebhookClientConfig
 	for i := range configuration.Webhooks {
-		bundle := &configuration.Webhooks[i].ClientConfig.CABundle
-		trusted, _ := cert.ParseCertsPEM(*bundle) // an empty or unreadable bundle trusts nobody
+		targets = append(targets, &configuration.Webhooks[i].ClientConfig)
+	}
+	changed, err := c.addAuthority(targets)
+	if changed {
+		_, err = c.client.Update(ctx, configuration, metav1.UpdateOptions{})
+	}
+	changedToo, reviewsErr := c.ensureReviews(ctx)
+	if err = cmp.Or(err, reviewsErr); !changed && !changedToo {
+		c.serving.Store(c.newest)
+	}
+	return err
+}
+
+// ensureReviews does the same for the configuration of reviews, which an install can do without.
+func (c *certificate) ensureReviews(ctx context.Context) (changed bool, err error) {
+	configuration, err := c.reviews.Get(ctx, c.config.Configuration, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	var targets []*admissionregistrationv1.WebhookClientConfig
+	for i := range configuration.Webhooks {
+		targets = append(targets, &configuration.Webhooks[i].ClientConfig)
+	}
+	if changed, err = c.addAuthority(targets); changed {
+		_, err = c.reviews.Update(ctx, configuration, metav1.UpdateOptions{})
+	}
+	return changed, err
+}
+
+// addAuthority puts the newest in each bundle that lacks it.
+func (c *certificate) addAuthority(targets []*admissionregistrationv1.WebhookClientConfig) (changed bool, err error) {
+	for _, target := range targets {
+		trusted, _ := cert.ParseCertsPEM(target.CABundle) // an empty or unreadable bundle trusts nobody
 		if slices.ContainsFunc(trusted, c.newest.authority.Equal) {
 			continue
 		}
 		trusted = slices.DeleteFunc(trusted, func(authority *x509.Certificate) bool { return authority.NotAfter.Before(time.Now()) })
-		if *bundle, err = cert.EncodeCertificates(append(trusted[max(0, len(trusted)+1-maxAuthorities):], c.newest.authority)...); err != nil {
-			return err
+		if target.CABundle, err = cert.EncodeCertificates(append(trusted[max(0, len(trusted)+1-maxAuthorities):], c.newest.authority)...); err != nil {
+			return false, err
 		}
 		changed = true
 	}
-	if !changed {
-		c.serving.Store(c.newest)
-		return nil
-	}
-	_, err = c.client.Update(ctx, configuration, metav1.UpdateOptions{})
-	return err
+	return changed, nil
 }
 
 // hostOf returns the name by which the API server calls the webhook.

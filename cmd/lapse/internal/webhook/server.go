@@ -1,5 +1,6 @@
 // Package webhook checks policies as they are written: that they compile, that lapse can run them, and that their
-// author could delete and read what they would. It also tells the author how much a policy deletes at once.
+// author could delete and read what they would. It also tells the author how much a policy deletes at once,
+// and takes the ExpiryReviews by which users ask the controller.
 package webhook
 
 import (
@@ -52,6 +53,7 @@ type Config struct {
 	REST     *rest.Config
 	Listener net.Listener
 	// Configuration names the ValidatingWebhookConfiguration that says where the server is, and is told whom to trust.
+	// So is a MutatingWebhookConfiguration of that name, if there is one.
 	Configuration string
 	Cluster       Cluster
 	Scope         decide.Scope
@@ -59,13 +61,15 @@ type Config struct {
 	Compiler      policy.Compiler
 	// Count returns what it has counted so far along with an error.
 	Count func(context.Context, *decide.Rule) (Impact, error)
+	// Reviews answers ExpiryReviews.
+	Reviews Answerer
 	// DryRun turns the refusal of a policy in Kyverno's formats into a warning, so that lapse can shadow Kyverno.
 	DryRun bool
 	Clock  clock.Clock
 	Log    *slog.Logger
 }
 
-// Server is the validating webhook.
+// Server is the webhook.
 type Server struct {
 	config      Config
 	reviews     authorizationclient.SubjectAccessReviewInterface
@@ -86,7 +90,7 @@ func New(config Config) (*Server, error) {
 	return &Server{
 		config:      config,
 		reviews:     authorization.SubjectAccessReviews(),
-		certificate: &certificate{config: config, client: admission.ValidatingWebhookConfigurations()},
+		certificate: &certificate{config: config, client: admission.ValidatingWebhookConfigurations(), reviews: admission.MutatingWebhookConfigurations()},
 		slots:       make(chan struct{}, maxReviews),
 		counts:      make(chan struct{}, maxCounts),
 	}, nil
@@ -110,6 +114,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /validate", s.serve)
+	mux.HandleFunc("POST /review", s.serveReview)
 	server := &http.Server{
 		Handler: mux, ReadTimeout: requestTimeout, IdleTimeout: 2 * time.Minute,
 		TLSConfig: &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate.get},
