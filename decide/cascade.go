@@ -76,12 +76,6 @@ func Bindings(resource *Resource, object *metav1.ObjectMeta, body map[string]any
 	}
 }
 
-// CopiesLabels reports whether Kubernetes gives the objects of the second resource the labels of the first that they go with.
-func CopiesLabels(from, to schema.GroupResource) bool {
-	return from == schema.GroupResource{Resource: "services"} &&
-		(to == schema.GroupResource{Resource: "endpoints"} || to == schema.GroupResource{Group: "discovery.k8s.io", Resource: "endpointslices"})
-}
-
 // ServesItsNode reports whether an object exists only because its Node does. Every Node has such objects in the
 // system's namespaces, so they alone do not keep it.
 func ServesItsNode(resource *Resource, object *metav1.ObjectMeta) bool {

@@ -8,6 +8,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kube-lapse/lapse/decide/helm"
 )
 
 // MaxProtectReason is how many characters of a protection's reason lapse shows.
@@ -24,10 +26,11 @@ const (
 	byLabel
 )
 
-// terms is what the annotations say of the label's protection.
+// terms is what the metadata says of the label's protection.
 type terms struct {
 	until  time.Time // zero if it does not end
 	capped bool      // until is the site's cap, and earlier than the annotation
+	copied bool      // it is that of a Service, whose annotations Kubernetes does not copy
 	reason string
 }
 
@@ -57,8 +60,13 @@ func (g *Guards) terms(object *metav1.ObjectMeta, shared *traits) (found terms) 
 	if reason := object.Annotations[ProtectReasonAnnotation]; reason != "" {
 		found.reason = fmt.Sprintf("%.*s", MaxProtectReason, reason)
 	}
-	written, _ := readEnd(object, shared.helmRecord || shared.resource.IsReleases())
-	if written.IsZero() || g.otherProtection(object, shared.ttl) != unprotected {
+	if g.otherProtection(object, shared.ttl) != unprotected {
+		return found
+	}
+	written, problem := readEnd(object)
+	if written.IsZero() {
+		_, labelled := object.Labels[ProtectUntilAnnotation]
+		found.copied = problem == "" && !labelled && hasLabelsOfService(shared.resource, object)
 		return found
 	}
 	if found.until = written; g.CapEnd != nil {
@@ -68,25 +76,33 @@ func (g *Guards) terms(object *metav1.ObjectMeta, shared *traits) (found terms) 
 	return found
 }
 
-// readEnd returns zero for a protection that does not end. Helm drops a record's annotations, so there it may be a label.
-func readEnd(object *metav1.ObjectMeta, ofHelm bool) (end time.Time, problem string) {
-	if text, labelled := object.Labels[ProtectUntilAnnotation]; labelled && ofHelm {
-		end, isInstant := ParseInstant(text)
-		if !isInstant || end.Unix() <= 0 {
-			return time.Time{}, fmt.Sprintf(`the label %s is %q, so the protection does not end: set it with "lapse protect --for"`, ProtectUntilAnnotation, text)
+// hasLabelsOfService reports whether Kubernetes keeps the object's labels equal to those of its Service.
+func hasLabelsOfService(resource *Resource, object *metav1.ObjectMeta) bool {
+	return resource.is("", "endpoints") && object.Labels["endpoints.kubernetes.io/managed-by"] == "endpoint-controller" ||
+		resource.is("discovery.k8s.io", "endpointslices") && object.Labels["endpointslice.kubernetes.io/managed-by"] == "endpointslice-controller.k8s.io"
+}
+
+// readEnd returns zero for a protection that does not end. The end can be a label too, for where annotations are dropped,
+// left behind or rolled back. Of the two, the later counts.
+func readEnd(object *metav1.ObjectMeta) (end time.Time, problem string) {
+	var byLabel time.Time
+	if text, labelled := object.Labels[ProtectUntilAnnotation]; labelled {
+		if byLabel, _ = time.Parse(helm.InstantLayout, strings.ToUpper(text)); strings.EqualFold(text, "never") {
+			return time.Time{}, ""
+		} else if byLabel.Unix() <= 0 || len(text) != len(helm.InstantLayout) {
+			return time.Time{}, fmt.Sprintf("the label %s is %q, so the protection does not end: write it as in 2030-01-02T030405Z", ProtectUntilAnnotation, text)
 		}
-		return end, ""
 	}
 	text, annotated := object.Annotations[ProtectUntilAnnotation]
 	if !annotated {
-		return end, ""
+		return byLabel, ""
 	}
 	// Year 1 and the Unix epoch are what programs write for a time that was never set.
 	if end, _ = time.Parse(time.RFC3339, strings.ToUpper(strings.TrimSpace(text))); end.Unix() <= 0 {
 		return time.Time{}, fmt.Sprintf("the annotation %s is %.64q, so the protection does not end: write an RFC 3339 time with its zone, such as 2030-01-02T03:04:05Z",
 			ProtectUntilAnnotation, text)
 	}
-	return end, ""
+	return Latest(end, byLabel), ""
 }
 
 // Protected reports whether the object's own metadata protects it, or has until ProtectedUntil.
@@ -97,6 +113,9 @@ func (r *Record) ProtectedByNever() bool { return r.traits.Value().protection ==
 
 // ProtectedUntil returns the end of the object's protection. It is zero if that has none.
 func (r *Record) ProtectedUntil() time.Time { return r.rare().terms.until }
+
+// ProtectedAsCopy reports whether the object's only protection is a copy of its Service's, and so ends with that.
+func (r *Record) ProtectedAsCopy() bool { return r.rare().terms.copied }
 
 // Outlasts reports whether a protection with the first end lasts longer than one with the second. Zero is no end.
 func Outlasts(a, b time.Time) bool { return !b.IsZero() && (a.IsZero() || a.After(b)) }

@@ -80,6 +80,9 @@ func (s Sighting) withinCaps(record, moved *Record) *Record {
 		}
 		if each.deadline > max(limit, earlier) {
 			each.deadline, moved.extras.capped = max(limit, earlier), earlier <= limit
+			if earlier > limit && moved.results.next == nil { // the time is still that which an earlier change gave
+				moved.extras.changed = s.Previous.rare().changed
+			}
 		}
 	}
 	return moved

@@ -58,8 +58,7 @@ func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
 		TTLLabel: "a label", ProtectLabel: "a label", RenewedAtAnnotation: "an annotation", PropagationAnnotation: "an annotation",
 		ProtectUntilAnnotation: "an annotation", NotifyAnnotation: "an annotation",
 	}
-	ofHelm := meta.Labels["owner"] == "helm"
-	if _, problem := readEnd(meta, ofHelm); problem != "" {
+	if _, problem := readEnd(meta); problem != "" {
 		mistakes = append(mistakes, problem)
 	}
 	plain := strings.NewReplacer("-", "", "_", "", ".", "", "/", "").Replace
@@ -67,7 +66,7 @@ func StrayKeys(meta *metav1.ObjectMeta) (mistakes []string) {
 		for key := range values {
 			for meant, belongs := range places {
 				switch {
-				case ofHelm && (key == helm.RenewedKey || key == ProtectUntilAnnotation): // on a record, these are labels
+				case key == ProtectUntilAnnotation || key == helm.RenewedKey && meta.Labels["owner"] == "helm": // these can be labels
 				case !strings.EqualFold(plain(key), plain(meant)):
 				case key != meant:
 					mistakes = append(mistakes, fmt.Sprintf("%q has no effect: write %s, as %s", key, meant, belongs))

@@ -111,8 +111,10 @@ func (d *Deleter) forewarn(t task) (later time.Time) {
 
 func (d *Deleter) warn(own decide.Verdict, ending decide.Ending) {
 	id, root := own.Record.Key().ID(), ending.Record.Key().ID()
-	if own.Deadline = ending.Deadline; ending.Along && root.Namespace != "" && root.Namespace != id.Namespace {
-		d.announce(own, "with a release in another namespace", "", fmt.Sprintf("lapse protect %s --for 1d", id.Spelling()))
+	// Whoever reads the warning may know nothing beyond the namespace.
+	within := root == decide.NamespaceID(id.Namespace) || root.Namespace == id.Namespace && id != decide.NamespaceID(id.Name)
+	if own.Deadline = ending.Deadline; ending.Along && !within {
+		d.announce(own, decide.With(decide.ObjectID{}, id), "", fmt.Sprintf("lapse protect %s --for 1d", id.Spelling()))
 		return
 	}
 	if own.Rule = ending.Rule; ending.Along {

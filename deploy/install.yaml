@@ -413,14 +413,14 @@ spec:
   validations:
     # The TTL of a Helm release is that of its highest revision, whatever the older records say.
     - expression: >-
-        !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
+        !(oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([oldObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [oldObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'))) ||
         oldObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false' ||
         (oldObject.metadata.?labels[?'cleanup.kyverno.io/ttl'].orValue('').lowerAscii() in ['never', 'forever']) &&
         !(request.resource.resource == 'secrets' && dyn(oldObject).?type.orValue('') == 'helm.sh/release.v1'))
       message: lapse may not delete a protected object
     - expression: >-
         !has(oldObject.metadata.namespace) ||
-        !(namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
+        !(namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([namespaceObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [namespaceObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'))) ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
       message: lapse may not delete an object in a protected Namespace
     - expression: >-
@@ -448,7 +448,7 @@ spec:
     - expression: >-
         size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
         [dyn(object).webhooks[0]].all(now, [dyn(oldObject).webhooks[0]].all(before,
-        !has(now.clientConfig.url) && now.clientConfig.service == before.clientConfig.service &&
+        now.clientConfig.?url == before.clientConfig.?url && now.clientConfig.?service == before.clientConfig.?service &&
         [now, before].all(each, each.all(field, field == 'clientConfig' || now[?field] == before[?field]))))
       message: lapse may change nothing of its webhook but the certificate
 ---
@@ -511,39 +511,60 @@ spec:
     objectSelector:
       matchExpressions: [{key: lapse.dev/protect, operator: Exists}]
   matchConditions:
-    - name: changes-labels-or-annotations
-      expression: object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
+    - name: changes-metadata
+      expression: >-
+        request.?subResource.orValue('') == '' ||
+        object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
   variables:
     - name: isLabelled
       expression: object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
     - name: isEndless
       expression: >-
-        object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(object.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && object.metadata.labels[?'owner'].orValue('') == 'helm' && object.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(object.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(object.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
-    - name: end
+        object.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([object.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [object.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))
+    - name: ends
       expression: >-
-        (object.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && object.metadata.labels[?'owner'].orValue('') == 'helm' && object.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(object.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(object.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+        ([object.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [object.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))
+    - name: writers
+      expression: >-
+        object.metadata.?managedFields.orValue([])
+        .map(entry, entry.?fieldsV1[?'f:metadata'][?'f:labels'][?'f:lapse.dev/protect'].hasValue(), entry.?manager.orValue(''))
     - name: wasLabelled
       expression: oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
     - name: wasEndless
       expression: >-
-        oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')
-    - name: oldEnd
+        oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([oldObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [oldObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$')))
+    - name: oldEnds
       expression: >-
-        (oldObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && oldObject.metadata.labels[?'owner'].orValue('') == 'helm' && oldObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(oldObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(oldObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+        ([oldObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [oldObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))
+    - name: oldWriters
+      expression: >-
+        oldObject.metadata.?managedFields.orValue([])
+        .map(entry, entry.?fieldsV1[?'f:metadata'][?'f:labels'][?'f:lapse.dev/protect'].hasValue(), entry.?manager.orValue(''))
+    - name: endsSooner
+      expression: >-
+        variables.wasLabelled && variables.isLabelled && size(variables.ends) > 0 && !('none' in variables.ends) &&
+        (variables.ends != variables.oldEnds || variables.isEndless != variables.wasEndless) &&
+        (variables.wasEndless || variables.isEndless || variables.oldEnds.exists(before, variables.ends.all(end, timestamp(end) < timestamp(before))))
   validations:
     - expression: >-
-        !variables.wasLabelled || !variables.isLabelled || variables.end == '' || variables.end == variables.oldEnd && variables.isEndless == variables.wasEndless ||
-        !variables.wasEndless && !variables.isEndless && timestamp(variables.end) >= timestamp(variables.oldEnd) ||
-        authorizer.group(request.resource.group).resource(request.resource.resource)
+        !variables.endsSooner || authorizer.group(request.resource.group).resource(request.resource.resource)
         .namespace(request.?namespace.orValue('')).name(request.name).check('delete').allowed()
       reason: Forbidden
       messageExpression: >-
         'to give a protection an end, or to bring that forward, can have this object deleted, ' +
         'so it takes the right to delete ' + request.resource.resource + (request.resource.group == '' ? '' : '.' + request.resource.group)
+    # "kubectl rollout undo" brings back the annotations of that revision.
+    - expression: >-
+        !variables.endsSooner || request.resource.resource != 'deployments' || !(request.?options.?fieldManager.orValue('') in ['', 'kubectl-rollout']) ||
+        dyn(object).?spec.?template == dyn(oldObject).?spec.?template
+      reason: Forbidden
+      message: this would bring back an earlier end of its protection; first run "lapse protect" on it, which no rollback undoes
     # An end that is left over must not undo a new protection. The API server has just put the time in managedFields.
     - expression: >-
-        variables.wasLabelled || !variables.isLabelled || variables.isEndless || variables.end != variables.oldEnd ||
-        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && timestamp(string(entry.time)) >= timestamp(variables.end))
+        !variables.isLabelled || variables.ends != variables.oldEnds || variables.isEndless ||
+        object.metadata.labels['lapse.dev/protect'] == oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('') &&
+        size(variables.writers) <= size(variables.oldWriters) ||
+        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && variables.ends.all(end, timestamp(string(entry.time)) >= timestamp(end)))
       reason: Forbidden
       message: the object still has a lapse.dev/protect-until that has passed, so the label would protect nothing; use "lapse protect"
     # "helm test", and a deploy that is under way, write a record back with the labels that it had when they began.
@@ -604,7 +625,7 @@ spec:
         has(object.metadata.deletionTimestamp) ||
         variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
         has(object.metadata.namespace) &&
-        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([namespaceObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [namespaceObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'))) ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
     # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
     - name: isProtected
@@ -769,7 +790,7 @@ spec:
         has(object.metadata.deletionTimestamp) ||
         variables.home in ["kube-system","kube-public","kube-node-lease","lapse"] ||
         has(object.metadata.namespace) &&
-        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && !(namespaceObject.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && namespaceObject.metadata.labels[?'owner'].orValue('') == 'helm' && namespaceObject.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string(namespaceObject.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string(namespaceObject.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii()).matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$') ||
+        (namespaceObject.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false' && [([namespaceObject.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [namespaceObject.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))].all(ends, size(ends) == 0 || ends.exists(end, !end.matches(r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|([2-9][0-9](0[48]|[2468][048]|[13579][26])|([2468][048]|[3579][26])00)-02-29)T([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]+)?(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])$'))) ||
         namespaceObject.metadata.?annotations[?'lapse.dev/protect'].orValue('false') != 'false')
     # lapse reads each Namespace whole, so the annotation will do there. A TTL of never does not cover its contents.
     - name: isProtected

@@ -185,7 +185,7 @@ func TestAPolicyThatMatchesEverythingSparesProtectedNamespacesAndLapseItself(t *
 	own := append(s.installManifest(), s.applyFiles("../deploy/crds/*.yaml")...)
 	s.remove(own[slices.IndexFunc(own, isWebhook)])
 	own = slices.DeleteFunc(own, func(o object) bool {
-		return strings.HasPrefix(o.GetKind(), "Validating") || slices.Contains([]string{"Service", "PodDisruptionBudget", "Role", "RoleBinding"}, o.GetKind())
+		return strings.HasPrefix(o.GetKind(), "Validating") || slices.Contains([]string{"MutatingWebhookConfiguration", "Service", "PodDisruptionBudget", "Role", "RoleBinding"}, o.GetKind())
 	})
 	lease := s.apply(manifest("coordination.k8s.io/v1", "Lease", "unlabelled", "", "namespace: lapse"))
 	system := s.configMap("everything", "namespace: kube-system")

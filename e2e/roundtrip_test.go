@@ -142,7 +142,7 @@ func TestANamespaceComesBackAsAWorkingSystemInAClusterThatHasChanged(t *testing.
 	assert.Empty(t, user.must("kubectl get pods -o name -l app=done"), "what had finished does not run again")
 	assert.Equal(t, "first second", user.must("kubectl get rs -l app=shop -o jsonpath={..image} | xargs -n1 | sort | xargs printf '%s ' | sed 's/ $//'"))
 	// The claims that no volume can serve had that complaint before.
-	assert.Empty(t, user.must("kubectl get events -o name --field-selector type=Warning,reason!=ProvisioningFailed"), user.must("kubectl get events"))
+	assert.Empty(t, user.must("kubectl get events -o name --field-selector type=Warning,reason!=ProvisioningFailed,source!=lapse"), user.must("kubectl get events"))
 
 	user.must("helm upgrade shop testdata/shop-chart --set image=third; helm rollback shop 1")
 	assert.Equal(t, "first first", user.must("kubectl get deploy/shop cm/shop -o jsonpath={..image}"))

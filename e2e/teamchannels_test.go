@@ -78,7 +78,10 @@ func onlySomeKeepForGood(r helmRelease, developer terminal) {
 	}
 	const workload = "spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b, %s}}, spec: {containers: [{name: a, image: a}]}}}"
 	assert.Contains(r, offer(manifest("apps/v1", "Deployment", "x", fmt.Sprintf(workload, `lapse.dev/protect: "true"`))), refusal)
-	assert.Contains(r, offer(manifest("apps/v1", "Deployment", "x", fmt.Sprintf(workload, "c: d"))), "created")
+	assert.Contains(r, offer(manifest("apps/v1", "Deployment", "x", fmt.Sprintf(workload, `lapse.dev/protect: "true"}, annotations: {lapse.dev/protect-until: "2099-01-02T03:04:05Z"`))), refusal)
+	for _, labels := range []string{"c: d", `lapse.dev/protect: "true", lapse.dev/protect-until: 2099-01-02T030405Z`} {
+		assert.Contains(r, offer(manifest("apps/v1", "Deployment", "x", fmt.Sprintf(workload, labels))), "created")
+	}
 
 	developer.must("kubectl create configmap kept; lapse protect cm/kept --for 1d")
 	assert.Contains(r, developer.refused("lapse protect cm/kept"), refusal)

@@ -153,7 +153,7 @@ func nothingPassesTheCap(r helmRelease) {
 	}
 
 	assert.Contains(r, developer.must("lapse ttl namespace/capped 2d"), "goes in 2d")
-	assert.Contains(r, developer.refused("lapse ttl namespace/capped --extend 2d"), "(expire.max), which no renewal passes")
+	assert.Contains(r, developer.refused("lapse ttl namespace/capped --extend 2d"), "(expire.max), which no renewal passes. It goes in 2d")
 	requireGoesIn(developer, "namespace/capped", 2*day)
 	renew := `kubectl patch namespacerenewal namespace --type merge -p '{"spec": {"renewedAt": "%s"}}'`
 	developer.must(fmt.Sprintf(renew, "2099-01-01T00:00:00Z"))
@@ -175,7 +175,7 @@ func aProtectionEnds(r helmRelease) {
 	namespace, developer := r.team("ending")
 	o := r.configMap("x", in(namespace), protected, annotation("a", "b"))
 	service := r.apply(manifest("v1", "Service", "web", "spec: {selector: {a: b}, ports: [{port: 80}]}", in(namespace), protected))
-	r.apply(manifest("v1", "Endpoints", "web", "", in(namespace), protected)) // as Kubernetes copies it
+	r.awaitOutput(developer.shell, "kubectl get endpoints/web --show-labels", decide.ProtectLabel)
 	developer.must("kubectl label cm/x service/web cleanup.kyverno.io/ttl=0")
 	assert.Contains(r, developer.refused("lapse protect cm/x --for 60d"), "would end this one in 30d")
 	assert.Contains(r, developer.must(`lapse protect cm/x --for 30d --reason "for the demo"`), "is protected until")
@@ -197,6 +197,27 @@ func aProtectionEnds(r helmRelease) {
 	assert.Contains(r, developer.refused("kubectl label cm/left-over lapse.dev/protect=true"), "would protect nothing")
 	developer.must("lapse protect cm/left-over; lapse ttl cm/left-over 0")
 	assert.Equal(r, "Protected", explain(developer, "cm/left-over").Reason)
+
+	r.configMap("ended", in(namespace), protected, annotation(decide.ProtectUntilAnnotation, ago(time.Hour)))
+	for _, again := range []string{"label --overwrite cm/ended lapse.dev/protect=yes", "apply --server-side -f " + developer.write("ended", manifest("v1", "ConfigMap", "ended", "", protected))} {
+		assert.Contains(r, developer.refused("kubectl "+again), "would protect nothing")
+	}
+	assert.Contains(r, developer.must("kubectl annotate cm/ended a=b; lapse explain cm/ended"), "its protection ended at")
+
+	// A rollback brings back the annotations of that revision.
+	revise := func(image string) {
+		developer.must("kubectl set image deploy/web a=" + image)
+		r.awaitOutput(developer.shell, "kubectl get replicasets -o wide", image)
+	}
+	developer.must("kubectl create deployment web --image a --replicas 0; lapse protect deploy/web --for 1h; lapse ttl deploy/web 0")
+	revise("second")
+	revise("third")
+	developer.must("lapse protect deploy/web --for 20d; kubectl rollout undo deploy/web")
+	requireGoesIn(developer, "deploy/web", 20*day)
+	developer.must("kubectl annotate deploy/web lapse.dev/protect-until-; kubectl label deploy/web lapse.dev/protect-until-")
+	assert.Contains(r, developer.refused("kubectl rollout undo deploy/web"), "an earlier end of its protection")
+	developer.must("lapse protect deploy/web; kubectl rollout undo deploy/web")
+	assert.Equal(r, "Protected", explain(developer, "deploy/web").Reason)
 
 	developer.must("lapse protect cm/x service/web --for 6s")
 	told := explain(developer, "cm/x").Deadline

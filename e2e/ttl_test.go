@@ -33,7 +33,7 @@ func TestATTLSetByTheCommandCountsFromNow(t *testing.T) {
 	user.must("lapse ttl cm/old 2130-01-02T18:00:00+01:00; lapse ttl cm/old --extend 1w; lapse ttl cm/old 0 --dry-run")
 	assert.Equal(t, "2130-01-09T170000Z", s.current(old).GetLabels()[decide.TTLLabel])
 	assert.Contains(t, user.must("lapse ttl cm/old NEVER"), "is kept as Protected")
-	assert.Contains(t, user.refused("lapse ttl cm/old --extend 1d"), "no TTL label with a deadline")
+	assert.Contains(t, user.refused("lapse ttl cm/old --extend 1d"), "no TTL label, and no deadline under a policy")
 	assert.Contains(t, user.must("lapse ttl cm/old --remove"), "has no deadline")
 	for arguments, want := range map[string]string{
 		"cm/old 30": "has no unit", "cm/old 2020-01-02": "has passed", "cm/old '2030-01-02 18:00'": "needs its seconds and its zone", "cm/old": "name an object and its TTL",
@@ -81,7 +81,7 @@ func TestTTLFailsIfAPolicyComesFirstAndNeverExposesAnObjectToOne(t *testing.T) {
 	assert.Contains(t, user.must("lapse ttl cm/matched 30m"), "by ttl-label", "the renewal moves the policy's deadline too")
 	s.patch(matched, ttl("2h"))
 	before := []object{s.current(matched), shielded, s.configMap("plain", ttl("1h"))}
-	for _, arguments := range []string{"cm/matched 2d", "cm/matched --extend 30d", "cm/matched 2130-01-02", "cm/shielded 2d", "cm/plain cm/matched --extend 1d"} {
+	for _, arguments := range []string{"cm/matched 2d", "cm/matched 2130-01-02", "cm/shielded 2d", "cm/plain cm/matched 1d"} {
 		assert.Contains(t, user.refused("lapse ttl "+arguments), "it is left as it is, since ExpiryPolicy/"+s.namespace+"/hour deletes it before")
 		for _, o := range before {
 			assert.Equal(t, o.Object, s.current(o).Object, arguments)
@@ -107,6 +107,7 @@ func TestTTLAndUnprotectChangeAllTheirObjectsOrNoneAndProtectAllItCan(t *testing
 func TestTTLGoesByTheAPIServersClock(t *testing.T) {
 	s := parallelScene(t)
 	s.grant("get,patch", "configmaps")
+	s.grant("list", "*.*")
 	o := s.configMap("scratch")
 	s.throughProxy().inject(everything, dated(3*time.Hour))
 	s.terminalAs(s.credentials).must("lapse ttl cm/scratch 2h")

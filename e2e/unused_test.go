@@ -21,12 +21,11 @@ func (s *scene) podUsing(name, configMap string, metadata ...string) object {
 	return s.apply(manifest("v1", "Pod", name, fmt.Sprintf("spec: {%s, volumes: [{name: a, configMap: {name: %s}}]}", containers, configMap), metadata...))
 }
 
-// developer returns the credentials of a user with the stock edit role in the scene's namespace, who may read its policies.
+// developer returns the credentials of a user with the stock edit role in the scene's namespace.
 func (s *scene) developer() *rest.Config {
 	s.Helper()
 	s.apply(manifest("v1", "ServiceAccount", "developer", ""))
 	s.apply(manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "developer", `roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}, subjects: [{kind: ServiceAccount, name: developer}]`))
-	s.apply(manifest("rbac.authorization.k8s.io/v1", "ClusterRole", "policy-reader", `rules: [{apiGroups: [lapse.dev], resources: [expirypolicies], verbs: [list]}]`, `labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}`))
 	require.NoError(s, cluster.AwaitRight(s.Context(), s.namespace, "developer", authorizationv1.ResourceAttributes{Namespace: s.namespace, Verb: "list", Group: "lapse.dev", Resource: "expirypolicies"}))
 	config, err := cluster.Credentials(s.Context(), s.namespace, "developer")
 	require.NoError(s, err)

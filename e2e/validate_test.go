@@ -204,7 +204,7 @@ func TestPoliciesThatRelateCanBeTriedOnObjectsInAFile(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]string{
-		"used": "InUse", "unused": "DryRun 10T00", "release": "InUse", "user": "NotMatched", "web": "NotMatched",
+		"used": "InUse", "unused": "DryRun 10T00", "release": "InUse", "user": "NotMatched", "web": "NotYetDue 03T05",
 		"a": "Retained", "b": "Retained", "c": "Expired 02T05", "idle": "Expired 02T20", "busy": "NotYetDue 03T05",
 	}, found)
 }

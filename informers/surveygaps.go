@@ -31,7 +31,7 @@ func (s *Survey) note(resource *decide.Resource, err error) {
 }
 
 func (s *Survey) noteUnreadLocked(resource *decide.Resource) {
-	if policy.Is(resource.GroupResource()) && !s.config.Drafts || resource.IsRenewals() && s.mayDeleteNamespaces() {
+	if policy.Is(resource.GroupResource()) || resource.IsRenewals() && s.mayDeleteNamespaces() {
 		s.unread[resource.String()] = true
 	}
 }

@@ -35,9 +35,9 @@
 {{- range (first .).Values.protect.selectors }} || [{{ $labels }}.orValue({})].exists(labels, {{ include "lapse.selectorCEL" . }}){{ end }}
 {{- end }}
 
-{{/* CEL for the end of an object's protection, or an empty text. On Helm's record of a release it is a label, in the TTL's format. */}}
-{{- define "lapse.protectionEnd" -}}
-({{ . }}.metadata.?labels[?'lapse.dev/protect-until'].hasValue() && {{ . }}.metadata.labels[?'owner'].orValue('') == 'helm' && {{ . }}.metadata.?name.orValue('').startsWith('sh.helm.release.') ? [string({{ . }}.metadata.labels['lapse.dev/protect-until']).upperAscii()].map(text, size(text) != 18 ? 'unreadable' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15))[0] : string({{ . }}.metadata.?annotations[?'lapse.dev/protect-until'].orValue('')).trim().upperAscii())
+{{/* CEL for the ends that an object gives its protection, as a label and as an annotation. The later counts. */}}
+{{- define "lapse.protectionEnds" -}}
+([{{ . }}.metadata.?labels[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).upperAscii()).map(text, size(text) != 18 ? 'none' : text.substring(0, 13) + ':' + text.substring(13, 15) + ':' + text.substring(15)) + [{{ . }}.metadata.?annotations[?'lapse.dev/protect-until']].map(end, end.hasValue(), string(end.value()).trim().upperAscii()))
 {{- end }}
 
 {{/* The times that decide/protection.go can read, from 1971 on. A test holds the two together. */}}
@@ -50,7 +50,7 @@ r'^((19(7[1-9]|[89][0-9])|[2-9][0-9]{3})-({{ $day }})|({{ $leapYear }})-02-29)T(
 {{/* lapse.protectedByLabel, but for a protection that has a readable end. Admission has no clock to tell whether that has come. */}}
 {{- define "lapse.protectedForGood" -}}
 {{- $labels := print (last .) ".metadata.?labels" -}}
-{{ $labels }}[?'lapse.dev/protect'].orValue('false') != 'false' && !{{ include "lapse.protectionEnd" (last .) }}.matches({{ include "lapse.timePattern" . }})
+{{ $labels }}[?'lapse.dev/protect'].orValue('false') != 'false' && [{{ include "lapse.protectionEnds" (last .) }}].all(ends, size(ends) == 0 || ends.exists(end, !end.matches({{ include "lapse.timePattern" . }})))
 {{- range (first .).Values.protect.selectors }} || [{{ $labels }}.orValue({})].exists(labels, {{ include "lapse.selectorCEL" . }}){{ end }}
 {{- end }}
 

@@ -46,7 +46,7 @@ spec:
     - expression: >-
         size(object.webhooks) == 1 && size(oldObject.webhooks) == 1 &&
         [dyn(object).webhooks[0]].all(now, [dyn(oldObject).webhooks[0]].all(before,
-        !has(now.clientConfig.url) && now.clientConfig.service == before.clientConfig.service &&
+        now.clientConfig.?url == before.clientConfig.?url && now.clientConfig.?service == before.clientConfig.?service &&
         [now, before].all(each, each.all(field, field == 'clientConfig' || now[?field] == before[?field]))))
       message: lapse may change nothing of its webhook but the certificate
 {{ include "lapse.policyBinding" (list . ".certificate" "Deny") }}

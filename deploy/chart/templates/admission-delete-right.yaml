@@ -47,33 +47,51 @@ spec:
     objectSelector:
       matchExpressions: [{key: lapse.dev/protect, operator: Exists}]
   matchConditions:
-    - name: changes-labels-or-annotations
-      expression: object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
+    - name: changes-metadata
+      expression: >-
+        request.?subResource.orValue('') == '' ||
+        object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations
   variables:
-    {{- range $state := list (list "object" "is" "end") (list "oldObject" "was" "oldEnd") }}
+    {{- range $state := list (list "object" "is" "ends" "writers") (list "oldObject" "was" "oldEnds" "oldWriters") }}
+    {{- $object := first $state }}
     - name: {{ index $state 1 }}Labelled
-      expression: {{ first $state }}.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
+      expression: {{ $object }}.metadata.?labels[?'lapse.dev/protect'].orValue('false') != 'false'
     - name: {{ index $state 1 }}Endless
       expression: >-
-        {{ include "lapse.protectedForGood" (list $ (first $state)) }}
+        {{ include "lapse.protectedForGood" (list $ $object) }}
+    - name: {{ index $state 2 }}
+      expression: >-
+        {{ include "lapse.protectionEnds" $object }}
     - name: {{ last $state }}
       expression: >-
-        {{ include "lapse.protectionEnd" (first $state) }}
+        {{ $object }}.metadata.?managedFields.orValue([])
+        .map(entry, entry.?fieldsV1[?'f:metadata'][?'f:labels'][?'f:lapse.dev/protect'].hasValue(), entry.?manager.orValue(''))
     {{- end }}
+    - name: endsSooner
+      expression: >-
+        variables.wasLabelled && variables.isLabelled && size(variables.ends) > 0 && !('none' in variables.ends) &&
+        (variables.ends != variables.oldEnds || variables.isEndless != variables.wasEndless) &&
+        (variables.wasEndless || variables.isEndless || variables.oldEnds.exists(before, variables.ends.all(end, timestamp(end) < timestamp(before))))
   validations:
     - expression: >-
-        !variables.wasLabelled || !variables.isLabelled || variables.end == '' || variables.end == variables.oldEnd && variables.isEndless == variables.wasEndless ||
-        !variables.wasEndless && !variables.isEndless && timestamp(variables.end) >= timestamp(variables.oldEnd) ||
-        authorizer.group(request.resource.group).resource(request.resource.resource)
+        !variables.endsSooner || authorizer.group(request.resource.group).resource(request.resource.resource)
         .namespace(request.?namespace.orValue('')).name(request.name).check('delete').allowed()
       reason: Forbidden
       messageExpression: >-
         'to give a protection an end, or to bring that forward, can have this object deleted, ' +
         'so it takes the right to delete ' + {{ include "lapse.resourceName" . }}
+    # "kubectl rollout undo" brings back the annotations of that revision.
+    - expression: >-
+        !variables.endsSooner || request.resource.resource != 'deployments' || !(request.?options.?fieldManager.orValue('') in ['', 'kubectl-rollout']) ||
+        dyn(object).?spec.?template == dyn(oldObject).?spec.?template
+      reason: Forbidden
+      message: this would bring back an earlier end of its protection; first run "lapse protect" on it, which no rollback undoes
     # An end that is left over must not undo a new protection. The API server has just put the time in managedFields.
     - expression: >-
-        variables.wasLabelled || !variables.isLabelled || variables.isEndless || variables.end != variables.oldEnd ||
-        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && timestamp(string(entry.time)) >= timestamp(variables.end))
+        !variables.isLabelled || variables.ends != variables.oldEnds || variables.isEndless ||
+        object.metadata.labels['lapse.dev/protect'] == oldObject.metadata.?labels[?'lapse.dev/protect'].orValue('') &&
+        size(variables.writers) <= size(variables.oldWriters) ||
+        !object.metadata.?managedFields.orValue([]).exists(entry, has(entry.time) && variables.ends.all(end, timestamp(string(entry.time)) >= timestamp(end)))
       reason: Forbidden
       message: the object still has a lapse.dev/protect-until that has passed, so the label would protect nothing; use "lapse protect"
     # "helm test", and a deploy that is under way, write a record back with the labels that it had when they began.

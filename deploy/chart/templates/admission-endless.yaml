@@ -32,10 +32,16 @@ spec:
         dyn({{ $object }}).?spec.?volumeClaimTemplates.orValue([]) +
         [dyn({{ $object }}).?spec, dyn({{ $object }}).?spec.?template.?spec, dyn({{ $object }}).?spec.?jobTemplate.?spec.?template.?spec].map(pod, pod.?volumes.orValue([])
         .map(volume, has(volume.ephemeral), volume.ephemeral.?volumeClaimTemplate.orValue({}))).filter(claims, size(claims) > 0)[?0].orValue([]) : [])
+    # Kubernetes copies the labels of a template, and of a selector, to objects that get none of its annotations.
+    - name: {{ last $state }}Copies
+      expression: >-
+        size(variables.{{ last $state }}Parts) < 2 ? [] :
+        ([dyn({{ $object }}).?spec.?template.?metadata.?labels.orValue({}),
+        dyn({{ $object }}).?spec.?selector.?matchLabels.orValue({})]).map(labels, dyn({'metadata': {'labels': labels}}))
     # What lapse cannot read keeps an object too.
     - name: {{ last $state }}
       expression: >-
-        variables.{{ last $state }}Parts.map(part, has(part.metadata) && (
+        (variables.{{ last $state }}Parts + variables.{{ last $state }}Copies).map(part, has(part.metadata) && (
         {{ include "lapse.protectedForGood" (list $ "part") }} ||
         {{ include "lapse.protectedByAnnotation" "part" }} ||
         {{ include "lapse.protectedByTTL" "part" }} ||
@@ -49,6 +55,6 @@ spec:
       reason: Forbidden
       message: >-
         this site lets only some groups keep an object from lapse for good, by never, by a protection without a readable end, or by a
-        renewal or propagation that cannot be read: use "lapse protect --for 7d", or write lapse.dev/protect-until with the label
+        renewal or propagation that cannot be read: use "lapse protect --for 7d", or write lapse.dev/protect-until with the label, and in a template as a label
 {{ include "lapse.policyBinding" (list . ".endless" (include "lapse.refusal" .)) }}
 {{- end }}

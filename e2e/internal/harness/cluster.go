@@ -107,7 +107,7 @@ func (c *Cluster) ApplyFiles(ctx context.Context, namespace, pattern string) (ob
 	return objects, nil
 }
 
-// RedirectWebhook points the manifest's webhook at a free loopback address, since no Pod runs behind its Service.
+// RedirectWebhook points the manifest's webhooks at a free loopback address, since no Pod runs behind its Service.
 func (c *Cluster) RedirectWebhook(ctx context.Context) (address string, err error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
@@ -116,7 +116,9 @@ func (c *Cluster) RedirectWebhook(ctx context.Context) (address string, err erro
 	address = listener.Addr().String()
 	_, err = c.Clientset.AdmissionregistrationV1().ValidatingWebhookConfigurations().Patch(ctx, "lapse", types.StrategicMergePatchType,
 		fmt.Appendf(nil, `{"webhooks": [{"name": "policies.lapse.dev", "clientConfig": {"service": null, "url": "https://%s/validate"}}]}`, address), metav1.PatchOptions{})
-	return address, errors.Join(err, listener.Close())
+	_, reviewsErr := c.Clientset.AdmissionregistrationV1().MutatingWebhookConfigurations().Patch(ctx, "lapse", types.StrategicMergePatchType,
+		fmt.Appendf(nil, `{"webhooks": [{"name": "reviews.lapse.dev", "clientConfig": {"service": null, "url": "https://%s/review"}}]}`, address), metav1.PatchOptions{})
+	return address, errors.Join(err, reviewsErr, listener.Close())
 }
 
 // Credentials returns those of a ServiceAccount.

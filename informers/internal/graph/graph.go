@@ -32,6 +32,8 @@ type Object struct {
 	Finalizer metav1.DeletionPropagation
 	// Until is the end of its protection, if that has one. The graph reads no clock for it: its vetoes carry it.
 	Until time.Time
+	// Copied is set if its protection is a copy of its Service's.
+	Copied bool
 }
 
 // Reader is the graph's view of the cluster. All but Get answer from memory, and must not call the graph.

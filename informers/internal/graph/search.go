@@ -8,6 +8,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -60,11 +61,10 @@ func (g *Graph) pathOfNamespaceLocked(name string) []*node {
 	return s.path
 }
 
-// untilLocked returns the end of a node's protection. Kubernetes copies a Service's labels to its endpoints, and not
-// its annotations, so their protection ends with the Service's.
+// untilLocked returns the end of a node's protection, which for a copy is that of the original.
 func (g *Graph) untilLocked(n *node) time.Time {
 	for _, e := range n.parents {
-		if !n.object.Until.IsZero() || !decide.CopiesLabels(e.parent.id.Resource, n.id.Resource) {
+		if !n.object.Copied || e.parent.id.Resource != (schema.GroupResource{Resource: "services"}) {
 			continue
 		}
 		for source := range g.sources {

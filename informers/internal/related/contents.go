@@ -177,10 +177,8 @@ func (c *contents) protectionOf(resource *decide.Resource, meta *metav1.ObjectMe
 	if covered && until.IsZero() {
 		return until, true, !decide.ServesItsNode(resource, meta)
 	}
-	// Their watch has the endpoints, with the Service whose protection theirs may be a copy of.
-	_, labelled := meta.Labels[decide.ProtectLabel]
-	copied := labelled && decide.CopiesLabels(schema.GroupResource{Resource: "services"}, resource.GroupResource())
-	if own := c.reader.Guards.Record(resource, meta); own.Protected() && !copied && (!covered || decide.Outlasts(own.ProtectedUntil(), until)) {
+	// A copy is left to its watch, which has the Service that it belongs to.
+	if own := c.reader.Guards.Record(resource, meta); own.Protected() && !own.ProtectedAsCopy() && (!covered || decide.Outlasts(own.ProtectedUntil(), until)) {
 		return own.ProtectedUntil(), false, true
 	}
 	return until, covered, covered && !decide.ServesItsNode(resource, meta)

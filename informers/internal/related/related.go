@@ -61,7 +61,7 @@ func New(config Config) *Relations {
 
 // TiesOf returns what the graph needs of a protected object or a Namespace.
 func TiesOf(record *decide.Record) graph.Object {
-	return graph.Object{UID: record.UID(), Owners: record.Owners(), Bindings: record.Bindings(), Finalizer: record.Finalizer(), Until: record.ProtectedUntil()}
+	return graph.Object{UID: record.UID(), Owners: record.Owners(), Bindings: record.Bindings(), Finalizer: record.Finalizer(), Until: record.ProtectedUntil(), Copied: record.ProtectedAsCopy()}
 }
 
 // Vetoes answers from memory, for a deletion with that propagation.

@@ -34,10 +34,14 @@ type Set struct {
 	mu sync.RWMutex
 	// failures holds those of the last reads, by namespace.
 	failures map[string]error
+	// supposed is empty but in a single look.
+	supposed map[string]time.Time
 }
 
 // New returns a Set that has read nothing.
-func New(config Config) *Set { return &Set{config: config, failures: map[string]error{}} }
+func New(config Config) *Set {
+	return &Set{config: config, failures: map[string]error{}, supposed: map[string]time.Time{}}
+}
 
 func timeOf(body map[string]any) time.Time {
 	text, _, _ := unstructured.NestedString(body, "spec", "renewedAt")
@@ -68,7 +72,7 @@ func (s *Set) Get(namespace *decide.Record) (time.Time, decide.Veto) {
 	if err := s.failures[name]; err != nil {
 		doubt = decide.Veto{Reason: decide.Unknown, Detail: fmt.Sprintf("its members may have renewed it: %.512v", err), Recheck: failureRecheck}
 	}
-	return s.config.Memory.Renewal(namespace.UID()), doubt
+	return decide.Latest(s.config.Memory.Renewal(namespace.UID()), s.supposed[name]), doubt
 }
 
 // Note takes a version of a renewal that a watch has brought, and returns the key of its Namespace.
@@ -81,9 +85,12 @@ func (s *Set) Note(renewal *decide.Document) decide.Key {
 }
 
 // Suppose is for a single look. It has a Namespace renewed to that time, unless the controller would not see that.
+// The zero time takes that back.
 func (s *Set) Suppose(namespace *decide.Record, at time.Time) {
-	if s.watcher(namespace.Key().Name()) != nil {
-		s.config.Memory.NoteRenewal(namespace.UID(), at)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if name := namespace.Key().Name(); s.watcher(name) != nil {
+		s.supposed[name] = at
 	}
 }
 

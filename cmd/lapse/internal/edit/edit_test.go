@@ -115,3 +115,27 @@ func TestAProtectionThatLapseCouldNotSeeIsRefusedForThatObjectAlone(t *testing.T
 		assert.Empty(r.t, r.api.Get("ConfigMap ci/alone").GetLabels())
 	})
 }
+
+func TestATTLThatAPolicyOnAgeWouldCutShortAtALaterTickIsRefused(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.api.Apply("ConfigMap ci/a")
+		r.api.Apply("ExpiryPolicy ci/old", `spec: {match: {resources: [configmaps]}, schedule: "0 * * * *",
+			conditions: [{name: old, expression: "now - timestamp(object.metadata.creationTimestamp) > duration('50h30m')"}]}`)
+		_, err := r.setTTL("10d", "a")
+		require.ErrorContains(r.t, err, "even with that TTL, at "+preview.Stamp(time.Now().Add(51*time.Hour)))
+		left, err := r.setTTL("2d", "a")
+		require.NoError(r.t, err)
+		assert.Equal(r.t, []time.Duration{48 * time.Hour}, left)
+	})
+}
+
+func TestATTLIsRefusedInANamespaceThatGoesWithItsOwner(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.granted = informers.Granted{"": {"namespaces": "get,list,watch", "configmaps": "list,watch,delete", "clusterroles.rbac.authorization.k8s.io": "get,list,watch,delete"}}
+		r.api.Apply("ClusterRole owner", fakeapi.Label(decide.TTLLabel, "2h"))
+		r.api.Apply("Namespace ci", r.api.OwnedBy("ClusterRole owner"))
+		r.api.Apply("ConfigMap ci/a")
+		_, err := r.setTTL("10d", "a")
+		require.ErrorContains(r.t, err, "goes in 2h with its owner")
+	})
+}

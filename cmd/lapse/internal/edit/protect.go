@@ -24,11 +24,19 @@ func Protect(span time.Duration, reason string) Change {
 		if reason != "" {
 			change.Annotations[decide.ProtectReasonAnnotation] = &reason
 		}
+		// A rollback gives a Deployment back its old annotations, and a Service's endpoints get only its labels.
+		isDeployment := t.resource.String() == "deployments.apps"
+		if _, wasProtected := t.GetLabels()[decide.ProtectLabel]; span == 0 && isDeployment && wasProtected {
+			change.Labels[decide.ProtectUntilAnnotation] = new("never")
+		}
 		if span == 0 {
 			return e.write(ctx, t, change, Outcome{Protected: true})
 		}
 		end := nextSecond(e.config.Now().Add(span))
 		change.Annotations[decide.ProtectUntilAnnotation] = new(end.Format(time.RFC3339))
+		if isDeployment || t.resource.String() == "services" {
+			change.Labels[decide.ProtectUntilAnnotation] = new(end.Format(instantLayout))
+		}
 		after, err := e.foresee(ctx, t, change)
 		if err != nil {
 			return err

@@ -51,7 +51,10 @@ func TestAnOldObjectThatComesUnderACapStillGetsItsTimeAndAnEditMovesTheCap(t *te
 		r.api.Apply("ExpiryPolicy ci/capped", fmt.Sprintf(policy, "3m"))
 		r.requireGoesAt(began.Add(3*time.Minute), "ConfigMap ci/far")
 		r.api.Apply("ConfigMap ci/old", "metadata: {labels: {class: a}}")
-		r.requireGoesAt(time.Now().Add(time.Minute), "ConfigMap ci/old")
+		graceEnd := time.Now().Add(time.Minute)
+		fakeapi.Pass(20 * time.Second)
+		r.api.Apply("ConfigMap ci/old", renewedAt(farAhead))
+		r.restart().requireGoesAt(graceEnd, "ConfigMap ci/old")
 	})
 }
 

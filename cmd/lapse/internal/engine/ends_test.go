@@ -84,6 +84,10 @@ func TestAProtectionDoesNotEndUnlessAllOfItDoes(t *testing.T) {
 		r.api.Apply("Namespace both", dueLabel, passed)
 		r.api.Apply("ConfigMap both/a-ended", passed)
 		r.api.Apply("ConfigMap both/b-annotated", `metadata: {annotations: {lapse.dev/protect: "true"}}`)
+		stay = append(stay, "ConfigMap ci/rolled-back", "ConfigMap ci/for-good", "ConfigMap ci/annotated-later")
+		r.api.Apply("ConfigMap ci/rolled-back", dueLabel, passed, fakeapi.Label("lapse.dev/protect-until", "2099-01-02T030405Z"))
+		r.api.Apply("ConfigMap ci/for-good", dueLabel, passed, fakeapi.Label("lapse.dev/protect-until", "never"))
+		r.api.Apply("ConfigMap ci/annotated-later", dueLabel, protectedUntil(farAhead), fakeapi.Label("lapse.dev/protect-until", "1999-01-02T030405Z"))
 		r.api.Apply("ConfigMap ci/typed", dueLabel, protectedUntil(" "+strings.ToLower(inTime(-time.Minute))+" "))
 		r.leadOnceSeen()
 		fakeapi.Pass(5 * time.Minute)
@@ -91,6 +95,23 @@ func TestAProtectionDoesNotEndUnlessAllOfItDoes(t *testing.T) {
 			assert.NotNil(t, r.api.Get(object), object)
 		}
 		assert.Nil(t, r.api.Get("ConfigMap ci/typed"))
+	})
+}
+
+func TestOnlyAProtectionThatKubernetesHasCopiedEndsWithItsService(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.api.Serve("v1 Service")
+		r.api.Serve("v1 Endpoints")
+		const labelled, managed = `metadata: {labels: {lapse.dev/protect: "true"}}`, "metadata: {labels: {endpoints.kubernetes.io/managed-by: endpoint-controller}}"
+		fakeapi.Pass(time.Minute)
+		for name, patches := range map[string][]string{"copy": {managed}, "by-hand": nil, "never": {managed, "metadata: {labels: {cleanup.kyverno.io/ttl: never}}"}} {
+			r.api.Apply("Service ci/"+name, dueLabel, protectedUntil(inTime(time.Minute)))
+			r.api.Apply("Endpoints ci/"+name, append(patches, labelled)...)
+		}
+		r.leadOnceSeen()
+		r.requireGoesAt(time.Now().Add(time.Minute), "Service ci/copy")
+		assert.NotNil(t, r.api.Get("Service ci/by-hand"))
+		assert.NotNil(t, r.api.Get("Service ci/never"))
 	})
 }
 

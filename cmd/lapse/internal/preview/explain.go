@@ -105,6 +105,9 @@ func (p *Preview) Explain(ctx context.Context, question Question) (*Explanation,
 			e.Rule, e.Reason, e.Detail = q.stopped.name, q.stopped.Stopped.Reason, q.stopped.Stopped.Detail
 		}
 	}
+	if end := q.own.ProtectedUntil(); !end.IsZero() && !end.After(p.config.Now) {
+		e.Mistakes = append(e.Mistakes, fmt.Sprintf(`its protection ended at %s, so the label protects nothing: "lapse protect" gives it a new one`, Stamp(end)))
+	}
 	for _, warning := range q.own.Warnings() {
 		e.Mistakes = append(e.Mistakes, warning.Message)
 	}
@@ -144,7 +147,7 @@ func (q *inquiry) read(ctx context.Context, rule *decide.Rule, at time.Time, vis
 func (q *inquiry) askLabel(ctx context.Context, object *decide.Object) {
 	q.meta, q.own = object.Meta, q.survey.Following(object, q.config.Guards.Record(object.Resource, object.Meta))
 	if q.change != nil {
-		if q.survey.Suppose(ctx, q.own); !q.change.RenewedInside.IsZero() && object.Resource.IsNamespaces() {
+		if q.survey.Suppose(ctx, q.own); object.Resource.IsNamespaces() {
 			q.survey.SupposeRenewal(q.own, q.change.RenewedInside)
 		}
 	}

@@ -48,13 +48,13 @@ func (k *kin) Ties(id decide.ObjectID) (*decide.Ties, error) {
 		return nil, nil
 	case k.entries[key] != nil:
 		return k.entries[key].ties(), nil
-	case (key.Resource.IsNamespaces() || key.Resource.IsReleases()) && !k.mayGo(key):
-		return nil, nil // so that nobody needs the right to read it
 	case key.Resource.IsNamespaces() && k.survey.Namespace(id.Name) != nil:
 		ties, complete := k.survey.Namespace(id.Name).Ties()
 		if complete {
 			return ties, nil
 		}
+	case (key.Resource.IsNamespaces() || key.Resource.IsReleases()) && !k.mayGo(key):
+		return nil, nil // so that nobody needs the right to read it
 	case planned && !key.Resource.IsNamespaces():
 		if k.reads[key.Resource]++; k.reads[key.Resource] == singleReads {
 			k.list(key.Resource)

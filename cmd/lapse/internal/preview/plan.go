@@ -210,7 +210,7 @@ func (p *Plan) pick(ctx context.Context, byKey map[decide.Key]*entry, selector, 
 		}
 		return cmp.Or(strings.Compare(first.key().Path, second.key().Path), strings.Compare(first.key().Resource.Resource, second.key().Resource.Resource))
 	})
-	if unread := p.survey.Unread(); unread != "" {
+	if unread := p.survey.Unread(); unread != "" && p.config.Drafts.IsEmpty() {
 		p.note("this plan promises nothing, and any object may be missing from it, as %s cannot be read", unread)
 	}
 }

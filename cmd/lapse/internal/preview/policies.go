@@ -77,12 +77,49 @@ func (p *Preview) evaluate(object *decide.Object, rule *decide.Rule) *decide.Rec
 	if record == nil || !p.config.Scope.HasNamespaceOf(record.Key()) {
 		return nil
 	}
-	record = p.survey.Following(object, record).OnSchedule(nil, p.config.Now, func(*decide.Rule) time.Time { return rule.Since })
+	since := rule.Since
+	if _, hasTTL := object.Meta.Labels[decide.TTLLabel]; rule.Scans && record.Finding(rule).Reason == decide.ConditionFalse && (hasTTL || !object.Renewed().IsZero()) {
+		if later, tick := p.firstMatch(object, rule); later != nil { // or the deadline that it has been given would be a false promise
+			record, since = later, tick.Add(-time.Millisecond)
+		}
+	}
+	record = p.survey.Following(object, record).OnSchedule(nil, p.config.Now, func(*decide.Rule) time.Time { return since })
 	if rule.Scans {
 		record = record.HeldUntil(p.config.Now.Add(decide.Forever))
 	}
 	p.survey.Add(record)
 	return record
+}
+
+// firstMatch looks for the tick at which a rule that reads the clock comes to take the object, as one on its age does.
+// It finds none for a condition that is false again by the horizon.
+func (p *Preview) firstMatch(object *decide.Object, rule *decide.Rule) (record *decide.Record, tick time.Time) {
+	const horizon = 10 * 365 * 24 * time.Hour
+	takes := func(after time.Time) bool {
+		later := *object
+		if later.Now = rule.Schedule.Next(after); later.Now.Equal(tick) {
+			return true
+		}
+		found := p.config.Guards.Evaluate(&later, []*decide.Rule{rule})
+		if found == nil || found.Finding(rule).Reason != decide.NotYetDue {
+			return false
+		}
+		record, tick = found, later.Now
+		return true
+	}
+	early, late := object.Now, object.Now.Add(horizon)
+	if !takes(late) {
+		return nil, tick
+	}
+	for late.Sub(early) > time.Second && rule.Schedule.Next(early).Before(tick) {
+		if middle := early.Add(late.Sub(early) / 2); takes(middle) {
+			late = middle
+		} else {
+			early = middle
+		}
+	}
+	takes(early)
+	return record, tick
 }
 
 // relate reads the other objects that the policy's deadlines rest on. Its own are among them, unless the caller

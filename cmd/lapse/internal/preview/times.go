@@ -27,7 +27,7 @@ func Relative(deadline, now time.Time) string {
 		return fmt.Sprintf("in %d%s", rounded/large, largeUnit)
 	}
 	switch {
-	case wait >= 24*time.Hour:
+	case wait.Round(time.Minute) >= 24*time.Hour:
 		return two(24*time.Hour, time.Hour, "d", "h")
 	case wait >= time.Hour:
 		return two(time.Hour, time.Minute, "h", "m")

@@ -122,6 +122,7 @@ func (p *Preview) describe(ties *decide.Ties, records []*decide.Record, ending d
 // qualify takes back what the verdict promises if the user cannot read all that it rests on.
 func (p *Preview) qualify(verdict *Verdict, ending decide.Ending) {
 	switch unread := p.survey.Unread(); {
+	case !p.config.Drafts.IsEmpty(): // they are shown alone, which promises nothing anyway
 	case unread != "":
 		verdict.doubt(fmt.Sprintf("%s cannot be read", unread))
 	case ending.Doubt != nil:
