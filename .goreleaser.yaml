@@ -19,17 +19,22 @@ builds:
     id: lapse-bench
     main: ./cmd/lapse-bench
     binary: lapse-bench
+  - <<: *build
+    id: image
+    tags: [grpcnotrace, kustomize_disable_go_plugin_support, noui]
+    goos: [linux]
 
 archives:
-  - files: [LICENSE, README.md, docs/*, deploy]
+  - ids: [lapse, lapse-bench]
+    files: [LICENSE, README.md, docs/*, deploy]
 
 dockers:
-  - ids: [lapse]
+  - ids: [image]
     use: buildx
     goarch: amd64
     build_flag_templates: [--platform=linux/amd64]
     image_templates: [&amd64 "{{ .Env.IMAGE }}:{{ .Version }}-amd64"]
-  - ids: [lapse]
+  - ids: [image]
     use: buildx
     goarch: arm64
     build_flag_templates: [--platform=linux/arm64]

@@ -96,8 +96,8 @@ func FinalizerPropagation(object *metav1.ObjectMeta) metav1.DeletionPropagation 
 	}
 }
 
-// propagation is never empty: left to itself, the API server orphans the Pods of a Job. The rule may be nil.
-func propagation(rule *Rule, record *Record) metav1.DeletionPropagation {
+// Propagation is that of a DELETE. It is never empty: left to itself, the API server orphans the Pods of a Job. The rule may be nil.
+func Propagation(rule *Rule, record *Record) metav1.DeletionPropagation {
 	traits := record.traits.Value()
 	named := traits.propagation
 	if rule != nil {

@@ -180,7 +180,7 @@ func (d *Decider) guard(verdict Verdict, now time.Time) Verdict {
 	record := verdict.Record
 	verdict, held := verdict.heldBy(d.Guards.ownVetoes(record, verdict.Rule), now)
 	if !held && (verdict.Reason == NotYetDue || verdict.Reason == DryRun || verdict.Reason == Unknown) {
-		verdict.Propagation = propagation(verdict.Rule, record)
+		verdict.Propagation = Propagation(verdict.Rule, record)
 		verdict, held = verdict.heldBy(d.Lookup.Facts(record, verdict.Propagation).vetoes(record), now)
 	}
 	switch {

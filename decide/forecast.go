@@ -29,7 +29,7 @@ func (d *Decider) Claim(record *Record, now time.Time) Verdict {
 // Vetoes returns that of every guard that would keep the object, were it due now under the rule, which may be nil.
 // A verdict names only the first.
 func (d *Decider) Vetoes(record *Record, rule *Rule, now time.Time) []Veto {
-	found := append(d.Guards.ownVetoes(record, rule), d.Lookup.Facts(record, propagation(rule, record)).vetoes(record)...)
+	found := append(d.Guards.ownVetoes(record, rule), d.Lookup.Facts(record, Propagation(rule, record)).vetoes(record)...)
 	if record.resource().IsReleases() {
 		found = append(found, d.releaseVetoes(d.Lookup.Release(record), rule)...)
 	}

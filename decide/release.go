@@ -125,7 +125,7 @@ func (r *Release) Leaves() (detail string) {
 
 // Of returns the verdict for the DELETE of one part.
 func (v Verdict) Of(part *Record) Verdict {
-	v.Record, v.PartOf, v.Release, v.Detail, v.Propagation = part, v.Record, nil, "", propagation(v.Rule, part)
+	v.Record, v.PartOf, v.Release, v.Detail, v.Propagation = part, v.Record, nil, "", Propagation(v.Rule, part)
 	return v
 }
 
@@ -186,7 +186,7 @@ func (d *Decider) partVetoes(part Part, rule *Rule, isRecord bool) (found vetoes
 	if isRecord {
 		record = record.asRevision()
 	}
-	facts := d.Lookup.Facts(record, propagation(rule, record))
+	facts := d.Lookup.Facts(record, Propagation(rule, record))
 	// The reading has seen to the rights and the uses, and what halts all objects is the release's own veto.
 	facts.MissingRight, facts.Halt = "", Veto{}
 	facts.Related = slices.DeleteFunc(facts.Related, func(veto Veto) bool { return veto.Reason == InUse })

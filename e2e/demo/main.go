@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
-
-	authorizationv1 "k8s.io/api/authorization/v1"
 
 	"github.com/kube-lapse/lapse/bench/sandbox"
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
@@ -45,42 +42,13 @@ func run(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
 	fmt.Println("Applying deploy/install.yaml and a role for ConfigMaps, and starting lapse as its ServiceAccount.")
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	if err := install(ctx, cluster, kubeconfig); err != nil {
+	if _, err := cluster.Apply(ctx, "", []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")); err != nil {
 		return err
 	}
-	webhook, err := cluster.RedirectWebhook(ctx)
-	if err != nil {
-		return err
-	}
-	lapse, err := harness.StartLapse("bin/lapse", kubeconfig, []string{"POD_NAMESPACE=lapse"}, harness.Outputs{}, "--webhook-bind-address="+webhook)
+	lapse, err := cluster.Install(ctx, dir, []string{"configmaps"})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, lapse.Stop()) }()
-	if _, err := lapse.Await(ctx, func(line harness.Line) bool { return line.Msg == "synced" }); err != nil {
-		return err
-	}
 	return show(ctx, cluster, lapse)
-}
-
-func install(ctx context.Context, cluster *harness.Cluster, kubeconfig string) error {
-	if _, err := cluster.Apply(ctx, "", []byte("{apiVersion: v1, kind: Namespace, metadata: {name: "+namespace+"}}")); err != nil {
-		return err
-	}
-	for _, path := range []string{"deploy/install.yaml", "deploy/chart/presets/configmaps.yaml"} {
-		if _, err := cluster.ApplyFiles(ctx, "", path); err != nil {
-			return err
-		}
-	}
-	for _, resource := range []string{"configmaps", "namespaces"} {
-		if err := cluster.AwaitRight(ctx, "lapse", "lapse", authorizationv1.ResourceAttributes{Verb: "watch", Resource: resource}); err != nil {
-			return err
-		}
-	}
-	credentials, err := cluster.Credentials(ctx, "lapse", "lapse")
-	if err != nil {
-		return err
-	}
-	return sandbox.WriteKubeconfig(kubeconfig, credentials)
 }

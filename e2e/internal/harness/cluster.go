@@ -123,7 +123,9 @@ func (c *Cluster) RedirectWebhook(ctx context.Context) (address string, err erro
 
 // Credentials returns those of a ServiceAccount.
 func (c *Cluster) Credentials(ctx context.Context, namespace, name string) (*rest.Config, error) {
-	request, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	request, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 60 * 60))}, // a sandbox may run for days
+	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -9,16 +9,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/restore"
+	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
 	"github.com/kube-lapse/lapse/decide"
 )
 
@@ -31,18 +27,10 @@ type explainCommand struct {
 
 // explanation has only the verdict, the changes and the deletions if the object is gone.
 type explanation struct {
-	*preview.Explanation
-	Gone   bool    `json:"gone,omitempty"`
-	Events []event `json:"events,omitempty"`
+	review.Account
+	Gone bool `json:"gone,omitempty"`
 	// Archived are the deletions of objects of that name, oldest first.
 	Archived []restore.Entry `json:"archived,omitempty"`
-}
-
-// event is one that the controller wrote.
-type event struct {
-	Time    time.Time `json:"time"`
-	Reason  string    `json:"reason"`
-	Message string    `json:"message"`
 }
 
 func newExplainCommand() *cobra.Command {
@@ -98,66 +86,11 @@ func inNamespace(resource *decide.Resource, namespace string) string {
 func (c *explainCommand) explainLive(resource *decide.Resource, namespace, name string) (answer explanation, err error) {
 	read, stop := showProgress("Read %d labelled objects so far, with policies and protections")
 	defer stop()
-	advisor, advisorErr := c.kube.advisor(read)
-	config, err := c.kube.rest()
-	if err := cmp.Or(advisorErr, err); err != nil {
-		return answer, err
+	advisor, err := c.kube.advisor(read)
+	if err == nil {
+		answer.Account, err = advisor.Account(c.Context(), resource, namespace, name)
 	}
-	if !resource.Namespaced {
-		namespace = ""
-	}
-	if _, err := advisor.Controller(c.Context()); err != nil { // this says best why a cluster cannot be reached
-		return answer, err
-	}
-	question := preview.Question{Resource: resource.GroupResource(), Namespace: namespace, Name: name, Metadata: c.metadata(config, resource, namespace, name)}
-	if answer.Explanation, err = advisor.Explain(c.Context(), question); err != nil {
-		return answer, err
-	}
-	answer.Notes = append(answer.Notes, advisor.Notes()...)
-	if answer.Events, err = c.events(config, answer.Verdict); err != nil {
-		answer.Notes = append(answer.Notes, "its Events cannot be read: "+err.Error())
-	}
-	return answer, nil
-}
-
-// metadata is for a controller that may not read the object itself. It is nil if the user cannot either.
-func (c *explainCommand) metadata(config *rest.Config, resource *decide.Resource, namespace, name string) *metav1.ObjectMeta {
-	client, err := metadata.NewForConfig(config)
-	if err != nil || resource.IsReleases() {
-		return nil
-	}
-	object, err := client.Resource(resource.GroupVersionResource).Namespace(namespace).Get(c.Context(), name, metav1.GetOptions{})
-	if err != nil {
-		return nil
-	}
-	object.ManagedFields = nil
-	delete(object.Annotations, corev1.LastAppliedConfigAnnotation) // it may hold a Secret's data
-	return &object.ObjectMeta
-}
-
-// events looks for those of a Namespace inside it and, as one that is terminating takes none, in default too.
-func (c *explainCommand) events(config *rest.Config, of preview.Verdict) (events []event, err error) {
-	client, err := coreclient.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	places := []string{cmp.Or(of.Namespace, metav1.NamespaceDefault)}
-	if of.ID() == decide.NamespaceID(of.Name) {
-		places = slices.Compact([]string{of.Name, metav1.NamespaceDefault})
-	}
-	for i, place := range places {
-		list, err := client.Events(place).List(c.Context(), metav1.ListOptions{FieldSelector: fields.Set{"involvedObject.uid": of.UID, "source": "lapse"}.String()})
-		if apierrors.IsForbidden(err) && i > 0 {
-			break
-		} else if err != nil {
-			return nil, err
-		}
-		for _, item := range list.Items {
-			events = append(events, event{item.LastTimestamp.UTC(), item.Reason, item.Message})
-		}
-	}
-	slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
-	return events, nil
+	return answer, err
 }
 
 // addArchived answers from the archive alone if the cluster has given liveErr.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -144,6 +145,15 @@ func (k *kube) discover(ctx context.Context) ([]*decide.Resource, error) {
 		return nil, err
 	}
 	return informers.Discover(ctx, config)
+}
+
+// freshMapper is ToRESTMapper for a process that outlasts changes to the cluster's kinds.
+func (k *kube) freshMapper() (meta.RESTMapper, error) {
+	mapper, err := k.ToRESTMapper()
+	if err == nil {
+		meta.MaybeResetRESTMapper(mapper)
+	}
+	return mapper, err
 }
 
 // objects reads those that the arguments and the selector name, as kubectl would.

@@ -88,7 +88,7 @@ func (c *planCommand) run(args []string) (err error) {
 	if stop(); err != nil {
 		return err
 	}
-	head.Time, head.Totals, head.Notes = now.UTC().Truncate(time.Second), preview.Count(verdicts, now), slices.Concat(head.Notes, advisor.Halts(), advisor.Notes())
+	head.Time, head.Totals, head.Notes = now.UTC().Truncate(time.Second), preview.Count(verdicts, now), slices.Concat(head.Notes, advisor.Halts().Notes(), advisor.Notes())
 	view := planView{planHead: head, now: now, wide: c.format.wide(), held: c.filter.Held, within: strings.TrimSpace(c.within), selector: c.filter.NamespaceSelector}
 	switch {
 	case c.format.name == "markdown":

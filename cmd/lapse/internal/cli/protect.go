@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"fmt"
 	"strings"
-	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
@@ -22,23 +19,14 @@ It fails for an object that lapse may not list and could delete along with anoth
   lapse protect namespace/pr-41 --for 7d --reason "demo on Friday"
   lapse protect namespaces -l team=billing`,
 	})
-	length := e.Flags().String("for", "", "end the protection after this long, as in 7d (default: never)")
+	length := e.Flags().String("for", "forever", "end the protection after this long, as in 7d")
 	reason := e.Flags().String("reason", "", "what it is for, which plan and explain show")
-	e.RunE = func(_ *cobra.Command, args []string) (err error) {
-		var span time.Duration
-		if e.Flags().Changed("for") {
-			if span, err = parseSpan("--for", *length); err != nil {
-				return err
-			} else if span == 0 {
-				return fmt.Errorf(`--for is %q, which would protect nothing: give a time such as 7d, or use "lapse unprotect"`, *length)
-			} else if span == decide.Forever {
-				span = 0
-			}
+	e.RunE = func(_ *cobra.Command, args []string) error {
+		change, err := edit.ProtectFor(*length, *reason)
+		if err != nil {
+			return err
 		}
-		if *reason = strings.TrimSpace(*reason); utf8.RuneCountInString(*reason) > decide.MaxProtectReason {
-			return fmt.Errorf("--reason has more than %d characters", decide.MaxProtectReason)
-		}
-		return e.apply(args, edit.Protect(span, *reason))
+		return e.apply(args, change)
 	}
 	return e.Command
 }

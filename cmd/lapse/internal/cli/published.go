@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
@@ -52,14 +53,15 @@ func defaultController(home string) (controller preview.Controller, err error) {
 
 // controller reads what the running lapse has published. The notes say what is assumed in the place of what it cannot read.
 func (k *kube) controller(ctx context.Context) (controller preview.Controller, notes []string, err error) {
-	config, err := k.rest()
+	config, home, err := k.install()
 	if err != nil {
 		return controller, nil, err
 	}
-	configMaps, home, err := k.homeConfigMaps()
+	client, err := coreclient.NewForConfig(config)
 	if err != nil {
 		return controller, nil, err
 	}
+	configMaps := client.ConfigMaps(home)
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	own, err := configMaps.Get(ctx, ownName, metav1.GetOptions{})
@@ -89,21 +91,14 @@ func (k *kube) controller(ctx context.Context) (controller preview.Controller, n
 	return controller, notes, err
 }
 
-// homeConfigMaps returns those of lapse's own namespace, and its name.
-func (k *kube) homeConfigMaps() (coreclient.ConfigMapInterface, string, error) {
-	config, err := k.rest()
-	if err != nil {
+// install returns the user's credentials, and lapse's own namespace.
+func (k *kube) install() (config *rest.Config, home string, err error) {
+	if config, err = k.rest(); err != nil {
 		return nil, "", err
-	}
-	client, err := coreclient.NewForConfig(config)
-	if err != nil {
-		return nil, "", err
-	}
-	home, err := parseNamespace(k.home)
-	if err != nil {
+	} else if home, err = parseNamespace(k.home); err != nil {
 		return nil, "", fmt.Errorf("--lapse-namespace is %q: give the name of one namespace", k.home)
 	}
-	return client.ConfigMaps(home), home, nil
+	return config, home, nil
 }
 
 func readPublished(own *corev1.ConfigMap) (controller preview.Controller, err error) {
@@ -121,11 +116,7 @@ func readPublished(own *corev1.ConfigMap) (controller preview.Controller, err er
 
 // advisor returns what gives the user the controller's answers. read may be nil.
 func (k *kube) advisor(read *atomic.Int64) (*review.Advisor, error) {
-	config, err := k.rest()
-	if err != nil {
-		return nil, err
-	}
-	_, home, err := k.homeConfigMaps()
+	config, home, err := k.install()
 	if err != nil {
 		return nil, err
 	}

@@ -10,13 +10,13 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/restore"
 	"github.com/kube-lapse/lapse/decide"
+	"github.com/kube-lapse/lapse/deleter/archive"
 )
 
 const maxDamageShown = 10
@@ -139,12 +139,16 @@ func (c *restoreCommand) narrowing() (query restore.Query, err error) {
 	return query, err
 }
 
+func openStored(ctx context.Context, location string) (*archive.Archive, error) {
+	if strings.TrimSpace(location) == "" {
+		return nil, errors.New("give --archive the folder or s3://bucket/prefix that the controller has")
+	}
+	return openArchive(ctx, location, false)
+}
+
 // findEntries returns damage if some entries cannot be read, and the others still answer the query.
 func findEntries(command *cobra.Command, location string, query restore.Query) (entries []restore.Entry, damage, err error) {
-	if strings.TrimSpace(location) == "" {
-		return nil, nil, errors.New("give --archive the folder or s3://bucket/prefix that the controller has")
-	}
-	store, err := openArchive(command.Context(), location, false)
+	store, err := openStored(command.Context(), location)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -208,7 +212,7 @@ func (c *restoreCommand) restore(entries []restore.Entry) error {
 	}
 	var results []restore.Result
 	var notes []string
-	counts, bar, mark := map[restore.Outcome]int{}, &progressBar{title: "Restoring"}, time.Now().UTC().Format("20060102-150405-")+rand.String(4)
+	counts, bar, mark := map[restore.Outcome]int{}, &progressBar{title: "Restoring"}, restore.NewMark()
 	restore.Restore(c.Context(), restore.Config{Client: client, Mapper: mapper, Mark: mark, DryRun: c.dryRun, Begin: bar.begin, Report: func(result restore.Result) {
 		results, notes = append(results, result), append(notes, result.Gaps()...)
 		if counts[result.Outcome]++; c.format.forPeople() {

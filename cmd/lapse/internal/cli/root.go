@@ -30,7 +30,7 @@ func Main(ctx context.Context, args []string) int {
 		return fmt.Errorf("%w; see \"%s --help\"", err, command.CommandPath())
 	})
 	root.AddCommand(newRunCommand(), newPlanCommand(), newExplainCommand(), newTTLCommand(), newProtectCommand(), newUnprotectCommand(),
-		newPauseCommand(), newResumeCommand(), newValidateCommand(), newRBACCommand(), newRestoreCommand(), newVersionCommand())
+		newPauseCommand(), newResumeCommand(), newValidateCommand(), newRBACCommand(), newRestoreCommand(), newUICommand(), newVersionCommand())
 	root.SetArgs(args[1:])
 	// kubectl finds a plugin, and its completion, by these names.
 	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {

@@ -2,12 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/edit"
-	"github.com/kube-lapse/lapse/decide"
 )
 
 type ttlCommand struct {
@@ -39,13 +39,11 @@ func (c *ttlCommand) run(args []string) error {
 	case c.remove:
 		return c.apply(args, edit.RemoveTTL())
 	case c.Flags().Changed("extend"):
-		span, err := parseSpan("--extend", c.extend)
+		change, err := edit.ExtendBy(c.extend)
 		if err != nil {
-			return err
-		} else if span == decide.Forever {
-			return errors.New(`--extend takes a duration: to keep the object, write "lapse ttl KIND/NAME never"`)
+			return fmt.Errorf("--extend: %w", err)
 		}
-		return c.apply(args, edit.Extend(span))
+		return c.apply(args, change)
 	case last < 1 || strings.Contains(args[last], "/"):
 		return errors.New("name an object and its TTL, as in deploy/web 2h, or use --extend or --remove")
 	default:

@@ -36,14 +36,6 @@ type Config struct {
 	Changed func(Target, Outcome) error
 }
 
-// Outcome is what a change has made of an object.
-type Outcome struct {
-	// Verdict is zero if it is protected for good.
-	preview.Verdict
-	// Protected is set if the change was a protection.
-	Protected bool
-}
-
 // Editor is not safe for concurrent use.
 type Editor struct {
 	config Config
@@ -121,5 +113,6 @@ func (e *Editor) write(ctx context.Context, t Target, change patch, outcome Outc
 	for _, key := range t.deployed(change) {
 		e.notes = append(e.notes, fmt.Sprintf("%s gets %s from its manifest, so the next deploy undoes this change", t, key))
 	}
+	outcome.terminating = t.GetDeletionTimestamp() != nil
 	return e.config.Changed(t, outcome)
 }

@@ -30,7 +30,7 @@ func Protect(span time.Duration, reason string) Change {
 			change.Labels[decide.ProtectUntilAnnotation] = new("never")
 		}
 		if span == 0 {
-			return e.write(ctx, t, change, Outcome{Protected: true})
+			return e.write(ctx, t, change, Outcome{protected: true})
 		}
 		end := nextSecond(e.config.Now().Add(span))
 		change.Annotations[decide.ProtectUntilAnnotation] = new(end.Format(time.RFC3339))
@@ -46,7 +46,7 @@ func Protect(span time.Duration, reason string) Change {
 			return fmt.Errorf("it is left as it is, since lapse caps a protection here (--protect-max), and would end this one %s, at %s: ask for less",
 				preview.Relative(granted, e.config.Now()), preview.Stamp(granted))
 		}
-		return e.write(ctx, t, change, Outcome{after.Unhalted, true})
+		return e.write(ctx, t, change, Outcome{Verdict: after.Unhalted, protected: true})
 	}}
 }
 

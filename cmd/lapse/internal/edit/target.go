@@ -5,13 +5,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
 
 	"github.com/kube-lapse/lapse/decide"
 )
@@ -48,6 +52,34 @@ func (t Target) meta() *metav1.ObjectMeta {
 func Object(info *resource.Info) Target {
 	name := info.Mapping.Resource.GroupResource()
 	return Target{info.Object.(*unstructured.Unstructured), name, name, object{info}}
+}
+
+// Load reads one object or release.
+func Load(ctx context.Context, config *rest.Config, key decide.Key, now func() time.Time) (Target, error) {
+	if key.Resource.IsReleases() {
+		client, err := metadata.NewForConfig(config)
+		if err != nil {
+			return Target{}, err
+		}
+		return Releases{client, now}.Named(ctx, key.Namespace(), key.Name())
+	}
+	config, mapping := rest.CopyConfig(config), &meta.RESTMapping{Resource: key.Resource.GroupVersionResource, Scope: meta.RESTScopeRoot}
+	config.ContentConfig = resource.UnstructuredPlusDefaultContentConfig()
+	if config.GroupVersion, config.APIPath = new(key.Resource.GroupVersion()), "/apis"; key.Resource.Group == "" {
+		config.APIPath = "/api"
+	}
+	if key.Resource.Namespaced {
+		mapping.Scope = meta.RESTScopeNamespace
+	}
+	client, err := rest.RESTClientFor(config)
+	if err != nil {
+		return Target{}, err
+	}
+	info := &resource.Info{Client: client, Mapping: mapping, Namespace: key.Namespace(), Name: key.Name()}
+	if err := info.Get(); err != nil {
+		return Target{}, err
+	}
+	return Object(info), nil
 }
 
 type object struct{ *resource.Info }

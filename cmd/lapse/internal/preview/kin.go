@@ -24,12 +24,14 @@ type kin struct {
 	ctx context.Context //nolint:containedctx // it lives for one call, and decide knows of no context
 	// entries, unless nil, has each object in the preview's reach that a rule concerns.
 	entries map[decide.Key]*entry
-	reads   map[*decide.Resource]int
-	listed  map[*decide.Resource]map[string]*decide.Ties
+	// doomed, unless nil, is taken to go now, and nothing else is.
+	doomed *decide.ObjectID
+	reads  map[*decide.Resource]int
+	listed map[*decide.Resource]map[string]*decide.Ties
 }
 
 func (p *Preview) newKin(ctx context.Context, entries map[decide.Key]*entry) *kin {
-	return &kin{p, ctx, entries, map[*decide.Resource]int{}, map[*decide.Resource]map[string]*decide.Ties{}}
+	return &kin{Preview: p, ctx: ctx, entries: entries, reads: map[*decide.Resource]int{}, listed: map[*decide.Resource]map[string]*decide.Ties{}}
 }
 
 func (k *kin) Resolve(kind schema.GroupVersionKind) *decide.Resource { return k.survey.Resolve(kind) }
@@ -53,7 +55,7 @@ func (k *kin) Ties(id decide.ObjectID) (*decide.Ties, error) {
 		if complete {
 			return ties, nil
 		}
-	case (key.Resource.IsNamespaces() || key.Resource.IsReleases()) && !k.mayGo(key):
+	case (key.Resource.IsNamespaces() || key.Resource.IsReleases()) && !k.mayGo(key) && k.doomed == nil:
 		return nil, nil // so that nobody needs the right to read it
 	case planned && !key.Resource.IsNamespaces():
 		if k.reads[key.Resource]++; k.reads[key.Resource] == singleReads {
@@ -89,6 +91,10 @@ func (k *kin) list(resource *decide.Resource) {
 func (k *kin) Forecast(id decide.ObjectID) (decide.Verdict, error) {
 	key, planned := k.keyOf(id)
 	switch {
+	case k.doomed != nil && id == *k.doomed:
+		return k.supposeGone(key)
+	case k.doomed != nil:
+		return decide.Verdict{}, nil
 	case k.entries[key] != nil:
 		return k.entries[key].forecast, nil
 	case planned || !k.mayGo(key):
@@ -99,4 +105,16 @@ func (k *kin) Forecast(id decide.ObjectID) (decide.Verdict, error) {
 		return decide.Verdict{}, err
 	}
 	return k.decider.Forecast(q.records, k.config.Now), nil
+}
+
+// supposeGone returns a forecast that deletes the object now, whatever keeps it.
+func (k *kin) supposeGone(key decide.Key) (decide.Verdict, error) {
+	q := &inquiry{Preview: k.Preview, key: key, brief: true}
+	if err := q.gather(k.ctx); err != nil {
+		return decide.Verdict{}, err
+	}
+	forecast := k.decider.Forecast(q.records, k.config.Now)
+	return decide.Verdict{
+		Reason: decide.Expired, Deadline: k.config.Now, Record: q.own, Release: k.survey.Release(q.own), Propagation: decide.Propagation(forecast.Rule, q.own),
+	}, nil
 }

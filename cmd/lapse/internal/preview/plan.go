@@ -32,6 +32,8 @@ type Filter struct {
 	Held bool `json:"held,omitempty"`
 	// Along adds what no rule concerns, and goes with another object.
 	Along bool `json:"along,omitempty"`
+	// With, unless nil, leaves out all but what would go with that object if it went now. It needs Along.
+	With *decide.ObjectID `json:"with,omitempty"`
 }
 
 func (f Filter) hasResource(resource *decide.Resource) bool {
@@ -177,10 +179,15 @@ func (p *Preview) forecast(byKey map[decide.Key]*entry) {
 
 // pick finds out how each object that is to be shown will really go. Those that go come first, by their time.
 func (p *Plan) pick(ctx context.Context, byKey map[decide.Key]*entry, selector, namespaces labels.Selector) {
-	endings := decide.NewEndings(p.newKin(ctx, byKey), p.config.Now)
+	kin := p.newKin(ctx, byKey)
+	kin.doomed = p.filter.With
+	endings := decide.NewEndings(kin, p.config.Now)
 	consider := func(each *entry) {
 		if !each.shown || !p.hasPlaceOf(each.key(), namespaces) || each.forecast.Reason == decide.NotMatched && !p.filter.Along {
 			return
+		}
+		if p.filter.With != nil {
+			each.forecast = decide.Verdict{Reason: decide.NotMatched}
 		}
 		ending := endings.Of(each.ties(), each.forecast)
 		if ending.Along || ending.Doubt != nil {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/kube-lapse/lapse/decide"
@@ -34,6 +36,9 @@ type Config struct {
 	Begin  func(total int)
 	Report func(Result)
 }
+
+// NewMark returns a value for Config.Mark.
+func NewMark() string { return time.Now().UTC().Format("20060102-150405-") + rand.String(4) }
 
 // piece is an object on its way back.
 type piece struct {

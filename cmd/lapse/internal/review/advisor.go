@@ -51,8 +51,9 @@ type Advisor struct {
 	controller *preview.Controller
 	previews   map[string]*preview.Preview // by namespace
 	// silence says why the controller has not answered in a namespace, so that it is not waited for twice.
-	silence      map[string]error
-	notes, halts []string
+	silence map[string]error
+	notes   []string
+	halts   Halts
 	// published holds the notes on the settings, until an answer rests on those.
 	published []string
 }
@@ -106,7 +107,20 @@ func (a *Advisor) Notes() []string {
 }
 
 // Halts says what keeps every object, which the answers pass over.
-func (a *Advisor) Halts() []string { return a.halts }
+func (a *Advisor) Halts() Halts { return a.halts }
+
+// ReadHalts is Halts for a user of the namespace who has no other question.
+func (a *Advisor) ReadHalts(ctx context.Context, namespace string) (Halts, error) {
+	controller, err := a.Controller(ctx)
+	if err != nil {
+		return Halts{}, err
+	} else if len(a.published) > 0 { // the settings are not theirs to read
+		if answer, err := a.ask(ctx, namespace, request{}); err == nil {
+			return answer.Halts, nil
+		}
+	}
+	return haltsOf(*controller), nil
+}
 
 // ask creates a review, as a dry run.
 func (a *Advisor) ask(ctx context.Context, namespace string, asked request) (answer response, err error) {
@@ -161,7 +175,7 @@ func (a *Advisor) consult(ctx context.Context, namespace string, asked request) 
 
 // local returns the configuration of a preview that is worked out here.
 func (a *Advisor) local(namespace string) preview.Config {
-	a.notes, a.halts, a.published = append(a.notes, a.published...), haltNotes(*a.controller), nil
+	a.notes, a.halts, a.published = append(a.notes, a.published...), haltsOf(*a.controller), nil
 	return preview.Config{Controller: *a.controller, Namespace: namespace, Now: a.config.Now(), Read: a.config.Read}
 }
 

@@ -80,12 +80,14 @@ func (a *answerer) answer(ctx context.Context, asker webhook.Asker, asked reques
 	if halt := a.live.Cluster.Halt(); halt.Reason == decide.Paused {
 		config.Halt = halt
 	}
-	answer.Time, answer.Halts = config.Now, haltNotes(config.Controller)
+	answer.Time, answer.Halts = config.Now, haltsOf(config.Controller)
 	switch {
 	case asked.Object != nil:
 		return a.explain(ctx, asker, config, asked, answer)
 	case asked.Plan != nil:
 		return a.plan(ctx, asker, config, *asked.Plan, answer)
+	case len(asked.Holds) == 0:
+		return nil
 	case len(asked.Holds) > maxHolds:
 		return fmt.Errorf("it is asked about more than %d objects", maxHolds)
 	}

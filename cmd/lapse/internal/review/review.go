@@ -17,7 +17,7 @@ const (
 	maxHolds = 1000
 )
 
-// request is the spec of a review. It has one of Object, Plan and Holds.
+// request is the spec of a review. It has at most one of Object, Plan and Holds.
 type request struct {
 	// Session is the same for the reviews of one command, which may share a reading of the namespace.
 	Session string            `json:"session,omitempty"`
@@ -38,9 +38,8 @@ type response struct {
 	Unhalted    *preview.Verdict     `json:"unhalted,omitempty"`
 	Items       []preview.Verdict    `json:"items,omitempty"`
 	Holds       []hold               `json:"holds,omitempty"`
-	// Notes limit the answer, and Halts say what keeps every object.
-	Notes []string `json:"notes,omitempty"`
-	Halts []string `json:"halts,omitempty"`
+	Notes       []string             `json:"notes,omitempty"`
+	Halts       Halts                `json:"halts,omitzero"`
 }
 
 // hold is what keeps a due object, though a single look at the cluster cannot show it.
@@ -88,12 +87,23 @@ func (h holds) applyTo(e *preview.Explanation) {
 	}
 }
 
-// haltNotes is for the commands that pass over what keeps every object.
-func haltNotes(controller preview.Controller) (notes []string) {
-	if controller.Halt.Reason == decide.Paused {
-		notes = append(notes, "the emergency stop is on, so nothing goes until it ends: "+controller.Halt.Detail)
+// Halts is what keeps every object. Plans and edits pass over it, since people look ahead in order to end it.
+type Halts struct {
+	// Stop is empty unless the emergency stop is on, and then says who has set it.
+	Stop   string `json:"stop,omitempty"`
+	DryRun bool   `json:"dryRun,omitempty"`
+}
+
+func haltsOf(controller preview.Controller) Halts {
+	return Halts{controller.Halt.Detail, controller.DryRun}
+}
+
+// Notes says so to people.
+func (h Halts) Notes() (notes []string) {
+	if h.Stop != "" {
+		notes = append(notes, "the emergency stop is on, so nothing goes until it ends: "+h.Stop)
 	}
-	if controller.DryRun {
+	if h.DryRun {
 		notes = append(notes, "lapse runs with --dry-run, so nothing goes until that ends")
 	}
 	return notes
