@@ -23,6 +23,9 @@ import (
 	"github.com/kube-lapse/lapse/e2e/internal/harness"
 )
 
+// buildTags are the Makefile's.
+const buildTags = "-tags=grpcnotrace,kustomize_disable_go_plugin_support"
+
 var (
 	cluster *harness.Cluster
 	binary  string
@@ -55,7 +58,7 @@ func runSuite(m *testing.M) (code int, err error) {
 		return 0, fmt.Errorf("building lapse: %w\n%s", err, output)
 	}
 	plainBinaries = filepath.Join(dir, "plain")
-	if output, err := exec.CommandContext(ctx, "go", "build", "-tags=grpcnotrace,kustomize_disable_go_plugin_support", "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
+	if output, err := exec.CommandContext(ctx, "go", "build", buildTags, "-o", plainBinaries+"/", "../cmd/...").CombinedOutput(); err != nil {
 		return 0, fmt.Errorf("building lapse-bench: %w\n%s", err, output)
 	}
 	shared, err := startCluster(ctx, false)

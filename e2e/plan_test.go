@@ -262,13 +262,15 @@ func (g *gauge) Write(data []byte) (int, error) {
 }
 
 // BenchmarkPlan measures the whole process, with the objects of the other benchmarks.
+func asArtifact(configMap *corev1.ConfigMap) {
+	configMap.Labels = map[string]string{decide.TTLLabel: "1000h", "class": "doomed", "app": "build"}
+	configMap.Annotations, configMap.Data = map[string]string{"note": strings.Repeat("n", 512)}, map[string]string{"data": strings.Repeat("d", 512)}
+}
+
 func BenchmarkPlan(b *testing.B) {
 	const objects = 100_000
 	s := newBareScene(b).withPolicies(v1alpha1.ExpiryPolicies)
-	s.configMaps(objects, func(configMap *corev1.ConfigMap) {
-		configMap.Labels = map[string]string{decide.TTLLabel: "1000h", "class": "doomed", "app": "build"}
-		configMap.Annotations, configMap.Data = map[string]string{"note": strings.Repeat("n", 512)}, map[string]string{"data": strings.Repeat("d", 512)}
-	})
+	s.configMaps(objects, asArtifact)
 	user := s.terminal()
 	measure := func(name string, arguments ...string) {
 		b.Run(name, func(b *testing.B) {

@@ -43,7 +43,10 @@ func (u *UI) Stop() error {
 	if u.command.ProcessState != nil {
 		return nil
 	}
-	return errors.Join(u.command.Process.Signal(syscall.SIGINT), u.command.Wait())
+	if err := errors.Join(u.command.Process.Signal(syscall.SIGINT), u.command.Wait()); err != nil {
+		return fmt.Errorf("lapse ui did not stop cleanly: %w\n%s", err, u.command.Stderr)
+	}
+	return nil
 }
 
 // FindChromium returns its path, or nothing.

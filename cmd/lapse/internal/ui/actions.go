@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/edit"
@@ -18,6 +19,8 @@ import (
 const (
 	maxMessages = 64
 	messageLife = time.Hour
+	// soon is too little time to think again.
+	soon = 10 * time.Minute
 	// actionTimeout bounds an action, which goes on if the browser leaves: half a restore is worse than a whole one.
 	actionTimeout = 10 * time.Minute
 )
@@ -27,9 +30,15 @@ type message struct {
 	Text   string
 	Failed bool
 	Notes  []string
-	// Confirm is set if nothing has been changed yet, as the object would go at once.
-	Confirm bool
+	// Confirm is set if nothing has been changed yet, as the user should first see what would follow.
+	Confirm *question
 	Results []restore.Result
+}
+
+// question is a form that sends an action again.
+type question struct {
+	Action, Button string
+	Form           url.Values
 }
 
 // action returns the address of the page that is to show its outcome.
@@ -91,26 +100,40 @@ func (s *Server) extend(ctx context.Context, form url.Values, told *message) (st
 	return subjectOf(form).link(), err
 }
 
+// protect asks first if that ends a protection sooner.
 func (s *Server) protect(ctx context.Context, form url.Values, told *message) (string, error) {
-	change, err := edit.ProtectFor(cmp.Or(form.Get("for"), "forever"), form.Get("reason"))
-	if err == nil {
-		_, err = s.change(ctx, form, change, false, told)
+	page := subjectOf(form).link()
+	change, err := edit.ProtectFor(cmp.Or(strings.TrimSpace(form.Get("for")), "forever"), form.Get("reason"))
+	if err != nil {
+		return page, err
 	}
-	return subjectOf(form).link(), err
+	before, err := s.account(ctx, subjectOf(form), nil)
+	if err != nil {
+		return page, err
+	}
+	return page, s.changeWithCare(ctx, form, change, told, question{"protect", "Shorten its protection", form}, func(after edit.Outcome) bool {
+		return isProtected(before) && !after.ProtectedUntil.IsZero() && (before.ProtectedUntil.IsZero() || after.ProtectedUntil.Before(before.ProtectedUntil))
+	})
 }
 
-// unprotect asks first if that deletes the object, or may.
+// unprotect asks first if the object is then due, or may be. It does so too if something else still holds it, such as the stop.
 func (s *Server) unprotect(ctx context.Context, form url.Values, told *message) (string, error) {
-	page := subjectOf(form).link()
+	return subjectOf(form).link(), s.changeWithCare(ctx, form, edit.Unprotect(), told, question{"unprotect", "Unprotect, and let it go", form}, func(after edit.Outcome) bool {
+		return after.Unsure || !after.Deadline.IsZero() && after.Deadline.Before(s.config.Now().Add(soon))
+	})
+}
+
+func (s *Server) changeWithCare(ctx context.Context, form url.Values, change edit.Change, told *message, ask question, isRisky func(edit.Outcome) bool) error {
 	if form.Get("confirmed") == "" {
-		outcome, err := s.change(ctx, form, edit.Unprotect(), true, told)
-		if told.Confirm = outcome.Unsure || outcome.Deletes && outcome.Deadline.Before(s.config.Now().Add(time.Minute)); told.Confirm || err != nil {
-			told.Text = "Without its protection, " + told.Text
-			return page, err
+		if outcome, err := s.change(ctx, form, change, true, told); err != nil {
+			return err
+		} else if isRisky(outcome) {
+			told.Confirm = &ask
+			return nil
 		}
 	}
-	_, err := s.change(ctx, form, edit.Unprotect(), false, told)
-	return page, err
+	_, err := s.change(ctx, form, change, false, told)
+	return err
 }
 
 func (s *Server) pause(ctx context.Context, form url.Values, told *message) (string, error) {

@@ -61,6 +61,10 @@ func (p objectPage) Keeping() []preview.GuardFinding {
 	return slices.DeleteFunc(slices.Clone(p.Account.Guards), func(guard preview.GuardFinding) bool { return !guard.Keeps })
 }
 
+func isProtected(account review.Account) bool {
+	return account.Explanation != nil && slices.ContainsFunc(account.Guards, func(guard preview.GuardFinding) bool { return guard.Keeps && guard.Guard == decide.Protected })
+}
+
 func (s *Server) showObject(response http.ResponseWriter, request *http.Request) {
 	ctx, o := request.Context(), subjectOf(request.URL.Query())
 	page := objectPage{frame: s.newFrame(request, "object", o.Kind+"/"+o.Name), Subject: o}
@@ -69,7 +73,7 @@ func (s *Server) showObject(response http.ResponseWriter, request *http.Request)
 	})
 	if page.Gone = page.Account.Explanation == nil && !page.At.IsZero(); page.Account.Explanation != nil {
 		page.Notes = page.Account.Notes
-		page.Protected = slices.ContainsFunc(page.Keeping(), func(guard preview.GuardFinding) bool { return guard.Guard == decide.Protected })
+		page.Protected = isProtected(page.Account)
 		id := decide.ObjectID{Resource: schema.ParseGroupResource(page.Account.Resource), Namespace: o.Namespace, Name: o.Name}
 		reach := cmp.Or(preview.Reach(o.Namespace != "", page.Account.Resource, o.Namespace, o.Name), s.scope(""))
 		along, state := s.board(ctx, "along with "+o.link(), reach, preview.Filter{Along: true, With: &id})
