@@ -33,6 +33,7 @@ func TestAGuardOnOneMemberKeepsTheWholeRelease(t *testing.T) {
 		assert.Contains(t, explained.Detail, want[1])
 	}
 	assert.Contains(t, r.sh.must("lapse plan"), "0 to delete, 3 kept")
+	assert.Regexp(t, "goes now with .*guarded", r.sh.must("lapse unprotect secret/guarded-login --dry-run"))
 	r.patch(member, unprotected)
 	r.patch(dependent, unprotected)
 	r.remove(user)

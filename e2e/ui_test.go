@@ -59,7 +59,7 @@ func theListFollowsTheCluster(u tour) {
 	viewer.agreesWithPlan("")
 	assert.Equal(u, "true", viewer.value("window.unreloaded"))
 	viewer.open("?ns=" + u.namespace)
-	viewer.lacks("#coming")
+	viewer.shows("#nothing", "Nothing is known to expire")
 	assert.NotContains(u, viewer.value("document.body.innerHTML"), "theirs")
 
 	admin.open("")
@@ -161,6 +161,7 @@ func anObjectIsExtendedAndProtected(u tour) {
 	admin.press("#confirm button")
 	requireGoesIn(u.user, named, 5*day)
 	admin.press("#unprotect button")
+	admin.press("#confirm button")
 	requireGoesIn(u.user, named, 3*day)
 	admin.shows("#message.good", told())
 
@@ -173,6 +174,16 @@ func anObjectIsExtendedAndProtected(u tour) {
 	assert.Equal(u, due.GetResourceVersion(), u.current(due).GetResourceVersion())
 	admin.press("#confirm button")
 	admin.shows("#gone", "It is gone")
+
+	shelter := u.apply(namespaceManifest("shelter", protected))
+	sheltered := u.configMap("sheltered", in(shelter), expired)
+	admin.open(pageOf("configmaps", sheltered))
+	admin.shows("#verdict", "Is held back")
+	admin.lacks("#unprotect")
+	admin.open(pageOf("namespaces", shelter))
+	admin.press("#unprotect button")
+	admin.shows("#message", "what is in a Namespace")
+	u.requirePresent(sheltered)
 
 	namesake := u.configMap("due", in(namespace), protectedExpired)
 	_, _, page := admin.send("unprotect", formOf("configmaps", due, "confirmed", "yes"))
@@ -208,8 +219,6 @@ func theStopIsSetAndLifted(u tour) {
 	admin.shows("#stop", "a bad policy")
 	waiting := u.configMap("waiting", in(namespace), expired)
 	u.requireKept(waiting, "Paused")
-	_, _, page := admin.send("unprotect", formOf("configmaps", u.configMap("due", in(namespace), protectedExpired)))
-	assert.Contains(u, page, "Nothing is changed yet", "the stop is no reason not to ask")
 
 	resume := func(v visit) {
 		v.open("")

@@ -53,12 +53,13 @@ func (s *Survey) MayDelete(key decide.Key) bool {
 	return s.cluster.snapshots.Load().VerbsOn(key.Target()).Has(decide.Delete)
 }
 
-// Suppose has the object hold its owners and its Namespace as that record would, whatever the cluster says.
+// Suppose has the object hold its owners, its release and its Namespace as that record would, whatever the cluster says.
 func (s *Survey) Suppose(ctx context.Context, record *decide.Record) {
 	var ties *graph.Object
 	if record.Protected() {
 		ties = new(related.TiesOf(record))
 	}
+	s.cluster.releases.Suppose(record)
 	s.cluster.relations.Graph.Suppose(record.Key().ID(), ties)
 	s.cluster.relations.Graph.ReadAll(ctx)
 }

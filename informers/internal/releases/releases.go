@@ -54,6 +54,8 @@ type Set struct {
 	mu       sync.RWMutex
 	readings map[decide.Key]*reading
 	purgeAt  int // the number of readings at which those of releases that are gone are dropped
+	// supposed is nil in the controller.
+	supposed map[decide.Key]*decide.Record
 }
 
 // reading is that of one version of a release. It is immutable once it is stored.
@@ -91,10 +93,39 @@ func (s *Set) readingOf(release *decide.Record) *reading {
 func (s *Set) store(release *decide.Record, next *reading) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.readings[release.Key()] = next; len(s.readings) > s.purgeAt {
+	if s.readings[release.Key()] = s.asSupposedLocked(next); len(s.readings) > s.purgeAt {
 		maps.DeleteFunc(s.readings, func(key decide.Key, _ *reading) bool { return key != release.Key() && !s.config.Tracked(key) })
 		s.purgeAt = 2 * len(s.readings)
 	}
+}
+
+// Suppose is for a single look. It has a member or a record of any release count as that, whatever the cluster says.
+func (s *Set) Suppose(part *decide.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.supposed == nil {
+		s.supposed = map[decide.Key]*decide.Record{}
+	}
+	s.supposed[part.Key()] = part
+	for key, known := range s.readings {
+		s.readings[key] = s.asSupposedLocked(known)
+	}
+}
+
+func (s *Set) asSupposedLocked(known *reading) *reading {
+	if s.supposed == nil {
+		return known
+	}
+	next := *known
+	next.Members, next.Records = slices.Clone(known.Members), slices.Clone(known.Records)
+	for _, parts := range [][]decide.Part{next.Members, next.Records} {
+		for i, part := range parts {
+			if record := s.supposed[part.Key]; record != nil && part.Record != nil {
+				parts[i].Record = record
+			}
+		}
+	}
+	return &next
 }
 
 // change stores a changed copy of the release's reading, if it has one.

@@ -16,8 +16,10 @@ import (
 // Explanation is one object's verdict with all that went into it.
 type Explanation struct {
 	Verdict
-	Rules  []RuleFinding  `json:"rules,omitempty"`
-	Guards []GuardFinding `json:"guards,omitempty"`
+	// Protected is set if the object has a protection of its own, even one that has ended.
+	Protected bool           `json:"protected,omitempty"`
+	Rules     []RuleFinding  `json:"rules,omitempty"`
+	Guards    []GuardFinding `json:"guards,omitempty"`
 	// Mistakes are those in the object's own labels and annotations.
 	Mistakes []string `json:"mistakes,omitempty"`
 	// Changes are what would change the verdict.
@@ -93,7 +95,7 @@ func (p *Preview) Explain(ctx context.Context, question Question) (*Explanation,
 	ties := decide.TiesOf(key.Resource, q.meta)
 	ending := decide.NewEndings(p.newKin(ctx, nil), p.config.Now).Of(ties, forecast)
 	e := &Explanation{Verdict: p.describe(ties, q.records, ending), Rules: q.rules, Guards: q.guards(forecast.Rule), Mistakes: decide.StrayKeys(q.meta)}
-	e.ProtectedUntil = q.own.ProtectedUntil().UTC()
+	e.Protected, e.ProtectedUntil = q.own.Protected(), q.own.ProtectedUntil().UTC()
 	e.addMembers(p.survey.Release(q.own), true)
 	p.noteReach(key, p.survey.Release(q.own))
 	if !ending.Along {

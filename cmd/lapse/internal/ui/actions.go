@@ -14,13 +14,12 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/edit"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/restore"
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/stop"
+	"github.com/kube-lapse/lapse/decide"
 )
 
 const (
 	maxMessages = 64
 	messageLife = time.Hour
-	// soon is too little time to think again.
-	soon = 10 * time.Minute
 	// actionTimeout bounds an action, which goes on if the browser leaves: half a restore is worse than a whole one.
 	actionTimeout = 10 * time.Minute
 )
@@ -112,15 +111,17 @@ func (s *Server) protect(ctx context.Context, form url.Values, told *message) (s
 		return page, err
 	}
 	return page, s.changeWithCare(ctx, form, change, told, question{"protect", "Shorten its protection", form}, func(after edit.Outcome) bool {
-		return isProtected(before) && !after.ProtectedUntil.IsZero() && (before.ProtectedUntil.IsZero() || after.ProtectedUntil.Before(before.ProtectedUntil))
+		return before.Explanation != nil && before.Protected && decide.Outlasts(before.ProtectedUntil, after.ProtectedUntil)
 	})
 }
 
-// unprotect asks first if the object is then due, or may be. It does so too if something else still holds it, such as the stop.
+// unprotect always asks first, as a protection holds more than its object, and the user may not see all of that.
 func (s *Server) unprotect(ctx context.Context, form url.Values, told *message) (string, error) {
-	return subjectOf(form).link(), s.changeWithCare(ctx, form, edit.Unprotect(), told, question{"unprotect", "Unprotect, and let it go", form}, func(after edit.Outcome) bool {
-		return after.Unsure || !after.Deadline.IsZero() && after.Deadline.Before(s.config.Now().Add(soon))
-	})
+	err := s.changeWithCare(ctx, form, edit.Unprotect(), told, question{"unprotect", "Unprotect, and let it go", form}, func(edit.Outcome) bool { return true })
+	if told.Confirm != nil {
+		told.Notes = append(told.Notes, "Whatever else only this protection holds back goes too, at once if it is overdue: what is in a Namespace, and an object's owners, release or Namespace.")
+	}
+	return subjectOf(form).link(), err
 }
 
 func (s *Server) changeWithCare(ctx context.Context, form url.Values, change edit.Change, told *message, ask question, isRisky func(edit.Outcome) bool) error {

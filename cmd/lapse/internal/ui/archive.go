@@ -141,6 +141,15 @@ func (s *Server) restore(ctx context.Context, form url.Values, told *message) (s
 	}) {
 		return "archive", fmt.Errorf("not all of %s/%s is restored", o.Kind, o.Name)
 	}
+	// What is not itself in the archive, as a release without its records, has no page.
+	if last := entries[len(entries)-1]; last.Omitted {
+		for _, result := range told.Results {
+			if result.Resource == last.Resource && result.Name == last.Name {
+				told.Text = fmt.Sprintf("%s/%s: %s", o.Kind, o.Name, result.Detail)
+				return "archive", nil
+			}
+		}
+	}
 	told.Text = fmt.Sprintf("%s/%s is restored. What came back is protected, so that it does not go again", o.Kind, o.Name)
 	return o.link(), nil
 }

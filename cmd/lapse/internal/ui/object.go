@@ -48,10 +48,8 @@ type objectPage struct {
 	frame
 	Subject subject
 	// Account has no explanation if the object is Gone, or has not been read.
-	Account review.Account
-	Gone    bool
-	// Protected is set if the object has a protection of its own.
-	Protected  bool
+	Account    review.Account
+	Gone       bool
 	Along      slice[*row]
 	AlongState frame
 }
@@ -59,10 +57,6 @@ type objectPage struct {
 // Keeping returns the guards that keep the object.
 func (p objectPage) Keeping() []preview.GuardFinding {
 	return slices.DeleteFunc(slices.Clone(p.Account.Guards), func(guard preview.GuardFinding) bool { return !guard.Keeps })
-}
-
-func isProtected(account review.Account) bool {
-	return account.Explanation != nil && slices.ContainsFunc(account.Guards, func(guard preview.GuardFinding) bool { return guard.Keeps && guard.Guard == decide.Protected })
 }
 
 func (s *Server) showObject(response http.ResponseWriter, request *http.Request) {
@@ -73,12 +67,11 @@ func (s *Server) showObject(response http.ResponseWriter, request *http.Request)
 	})
 	if page.Gone = page.Account.Explanation == nil && !page.At.IsZero(); page.Account.Explanation != nil {
 		page.Notes = page.Account.Notes
-		page.Protected = isProtected(page.Account)
 		id := decide.ObjectID{Resource: schema.ParseGroupResource(page.Account.Resource), Namespace: o.Namespace, Name: o.Name}
 		reach := cmp.Or(preview.Reach(o.Namespace != "", page.Account.Resource, o.Namespace, o.Name), s.scope(""))
 		along, state := s.board(ctx, "along with "+o.link(), reach, preview.Filter{Along: true, With: &id})
 		page.Along, page.AlongState = sliceOf(page.frame, "page", along.rows), frame{progress: state, Notes: along.notes}
-		page.Outdated = page.Outdated || state.Outdated
+		page.Awaiting = state.Outdated
 	}
 	s.render(response, "object", page)
 }

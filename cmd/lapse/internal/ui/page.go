@@ -61,12 +61,14 @@ type frame struct {
 	Context, User        string
 	ReadOnly, HasArchive bool
 	Everywhere           bool
-	Halts                review.Halts
-	Message              *message
-	Notes                []string
-	Query                url.Values
-	Now                  time.Time
-	zone                 *time.Location
+	// Awaiting is set while a part of the page is still being read.
+	Awaiting bool
+	Halts    review.Halts
+	Message  *message
+	Notes    []string
+	Query    url.Values
+	Now      time.Time
+	zone     *time.Location
 }
 
 // view ends the context of a page's request once it has waited long enough for its readings, which go on.

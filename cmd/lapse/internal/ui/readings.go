@@ -13,6 +13,8 @@ const (
 	// A reading is repeated only while a page asks for it, and then rests for restFactor times as long as it took.
 	leastRest  = 2 * time.Second
 	restFactor = 4
+	// longPause without a request makes an answer that has rested count as outdated.
+	longPause = 10 * time.Second
 	// readTimeout ends one that hangs.
 	readTimeout = 5 * time.Minute
 	maxReadings = 32
@@ -38,7 +40,7 @@ type progress struct {
 	// Loading is set while there is neither an answer nor a failure, and Read counts the objects so far.
 	Loading bool
 	Read    int64
-	// Outdated is set while the answer is from before the user's last action.
+	// Outdated is set while the answer is from before the user's last action, or from before a long pause.
 	Outdated bool
 	// At is when the answer was read. It is zero if there is none.
 	At time.Time
@@ -100,6 +102,8 @@ func get[T any](ctx context.Context, all *readings, key string, read func(contex
 	if r == nil {
 		r = &reading[T]{progress: progress{Loading: true}, changes: -1}
 		all.byKey.Add(key, r)
+	} else if r.done == nil && time.Since(r.nextAt) > longPause {
+		r.changes = -1
 	}
 	for {
 		if r.done == nil && !all.closed && (r.changes != all.changes || !time.Now().Before(r.nextAt)) {
