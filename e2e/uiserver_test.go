@@ -65,7 +65,7 @@ func TestThePagesAreServedOnlyToTheirUser(t *testing.T) {
 func TestThePagesSayWhenTheClusterIsSlowOrLost(t *testing.T) {
 	s := parallelScene(t, "configmaps")
 	s.grant("list", "*.*")
-	o, proxy := s.configMap("x", ttl("1d")), s.throughProxy()
+	o, proxy := s.configMap("x"), s.throughProxy()
 	v := s.terminalAs(s.credentials).visit(startBrowser(t), "-n", s.namespace)
 	release := proxy.holdUp(sent(http.MethodGet, "/configmaps/x"))
 	v.open(pageOf("configmaps", o))
@@ -74,10 +74,20 @@ func TestThePagesSayWhenTheClusterIsSlowOrLost(t *testing.T) {
 	v.shows("#verdict", "")
 
 	v.open("")
-	v.shows(rowOf(o), "configmaps/x")
+	added := s.configMap("new", ttl("1d"))
+	v.shows(rowOf(added), "configmaps/new")
+	release = proxy.holdUp(sent(http.MethodGet, "/configmaps/new"))
+	v.press(rowOf(added) + " a")
+	v.shows("#verdict", "")
+	v.shows("#outdated", "Reading")
+	release()
+	v.shows("#rules", "ttl-label")
+
+	v.open("")
+	v.shows(rowOf(added), "configmaps/new")
 	heal := proxy.inject(func(request) bool { return true }, answer(http.StatusBadGateway, ""))
 	v.shows("#stale", "cannot be read")
-	v.shows(rowOf(o), "configmaps/x")
+	v.shows(rowOf(added), "configmaps/new")
 	heal()
 	v.lacks("#stale")
 }
@@ -97,7 +107,8 @@ func TestTheImagesBinaryHasNoDeadMethods(t *testing.T) {
 }
 
 // BenchmarkUI takes turns between "plan -A" and a new "lapse ui", and reports medians. The first view runs from the start of the
-// process until a page has every object counted. Each later one is asked for once, and the slowest counts.
+// process until a page has every object counted. Each later one is asked for once, and the slowest counts. An
+// object's page then has the verdict, and the time for the rest of it is reported apart.
 func BenchmarkUI(b *testing.B) {
 	const objects = 100_000
 	s := newBareScene(b)
@@ -108,6 +119,7 @@ func BenchmarkUI(b *testing.B) {
 		work()
 		return time.Since(began)
 	}
+	object := "object?kind=configmaps&ns=" + s.namespace + "&name="
 	for b.Loop() {
 		timings["plan-ms"] = append(timings["plan-ms"], measure(func() { user.must("lapse plan -A >/dev/null") }))
 		var served site
@@ -118,7 +130,7 @@ func BenchmarkUI(b *testing.B) {
 		var slowest time.Duration
 		for _, view := range []string{
 			"", "?page=500", "?by=hour", "?sort=name", "?sort=-namespace", "?sort=rule", "?q=artifact+0999", "?ns=" + s.namespace + "&kind=configmaps",
-			"policies", "object?kind=configmaps&ns=" + s.namespace + "&name=" + numbered(7),
+			"policies", object + numbered(7),
 		} {
 			slowest = max(slowest, measure(func() {
 				_, _, body := served.send(view, nil)
@@ -127,6 +139,7 @@ func BenchmarkUI(b *testing.B) {
 			}))
 		}
 		timings["later-view-ms"] = append(timings["later-view-ms"], slowest)
+		timings["whole-object-ms"] = append(timings["whole-object-ms"], measure(func() { served.source(object+numbered(7), `id="along"`) }))
 		require.NoError(b, served.Stop())
 	}
 	for unit, all := range timings {

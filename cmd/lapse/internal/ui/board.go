@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/preview"
 )
@@ -37,8 +38,23 @@ type board struct {
 	sorted map[string]func() []*row
 }
 
+func planKey(namespace string) string { return "plan of " + namespace }
+
 func (s *Server) plan(ctx context.Context, namespace string) (*board, progress) {
-	return s.board(ctx, "plan of "+namespace, namespace, preview.Filter{})
+	return s.board(ctx, planKey(namespace), namespace, preview.Filter{})
+}
+
+// planned returns what the last plan has said of the object and when, or nil.
+func (s *Server) planned(o subject) (*row, time.Time) {
+	plan, at := last[*board](s.readings, planKey(s.scope(o.Namespace)))
+	if plan != nil {
+		for _, each := range plan.rows {
+			if (subject{each.Resource, each.Namespace, each.Name}) == o {
+				return each, at
+			}
+		}
+	}
+	return nil, at
 }
 
 // board is empty until there is an answer.

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -18,6 +19,8 @@ import (
 	"github.com/kube-lapse/lapse/cmd/lapse/internal/review"
 	"github.com/kube-lapse/lapse/decide"
 )
+
+const alongPatience = 20 * time.Millisecond
 
 // subject is an object as an address or a form names it.
 type subject struct{ Kind, Namespace, Name string }
@@ -69,9 +72,17 @@ func (s *Server) showObject(response http.ResponseWriter, request *http.Request)
 		page.Notes = page.Account.Notes
 		id := decide.ObjectID{Resource: schema.ParseGroupResource(page.Account.Resource), Namespace: o.Namespace, Name: o.Name}
 		reach := cmp.Or(preview.Reach(o.Namespace != "", page.Account.Resource, o.Namespace, o.Name), s.scope(""))
+		// That reads all of the namespace, and the verdict is worth showing without it.
+		ctx, cancel := context.WithTimeout(ctx, alongPatience)
+		defer cancel()
 		along, state := s.board(ctx, "along with "+o.link(), reach, preview.Filter{Along: true, With: &id})
 		page.Along, page.AlongState = sliceOf(page.frame, "page", along.rows), frame{progress: state, Notes: along.notes}
 		page.Awaiting = state.Outdated
+	}
+	if page.Loading { // in a large namespace, the rules and guards take seconds
+		if known, at := s.planned(o); known != nil {
+			page.Account.Explanation, page.At = &preview.Explanation{Verdict: known.Verdict}, at
+		}
 	}
 	s.render(response, "object", page)
 }

@@ -127,6 +127,17 @@ func get[T any](ctx context.Context, all *readings, key string, read func(contex
 	return r.value, now
 }
 
+// last returns the answer under the key as it is, if there is one.
+func last[T any](all *readings, key string) (value T, at time.Time) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if known, found := all.byKey.Get(key); found {
+		r, _ := known.(*reading[T])
+		return r.value, r.At
+	}
+	return value, at
+}
+
 func (r *reading[T]) startLocked(ctx context.Context, all *readings, read func(context.Context, *atomic.Int64) (T, error)) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	count, began, changes := new(atomic.Int64), time.Now(), all.changes
