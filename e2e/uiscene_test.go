@@ -173,10 +173,10 @@ func (v visit) enter(selector, text string) {
 	v.do(chromedp.KeyEvent("\b" + text))
 }
 
-// lists waits until the table has just the objects of those names, in that order.
-func (v visit) lists(table string, names ...string) {
+// lists waits until the coming deletions are just the objects of those names, in that order.
+func (v visit) lists(names ...string) {
 	v.Helper()
-	v.await("!document.querySelector('#loading') && [...document.querySelectorAll(%q)].map(a => a.lastChild.data).join() == %q", table+" .object a", strings.Join(names, ","))
+	v.await("!document.querySelector('#loading') && [...document.querySelectorAll('#coming .object a')].map(a => a.lastChild.data).join() == %q", strings.Join(names, ","))
 }
 
 // agreesWithPlan compares the order, the identity, the time or the reason, and the rule of each row.
