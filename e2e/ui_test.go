@@ -188,6 +188,7 @@ func anObjectIsExtendedAndProtected(u tour) {
 	namesake := u.configMap("due", in(namespace), protectedExpired)
 	_, _, page := admin.send("unprotect", formOf("configmaps", due, "confirmed", "yes"))
 	assert.Contains(u, page, "has been made anew")
+	u.requirePresent(namesake)
 	assert.Equal(u, namesake.GetLabels(), u.current(namesake).GetLabels())
 	viewer.open(pageOf("configmaps", u.configMap("theirs", ttl("2d"))))
 	viewer.shows("#failure", "forbidden")
