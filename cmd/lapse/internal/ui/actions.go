@@ -82,7 +82,6 @@ func (s *Server) change(ctx context.Context, form url.Values, change edit.Change
 	}
 	editor := edit.New(edit.Config{Advisor: advisor, REST: s.config.REST, Now: s.config.Now, DryRun: dryRun, Changed: func(t edit.Target, changed edit.Outcome) error {
 		outcome = changed
-		changed.Detail = withoutSecrets(changed.Resource, changed.Rule, changed.Reason, changed.Detail)
 		told.Text = t.String() + " " + changed.Describe(s.config.Now())
 		return nil
 	}})

@@ -70,7 +70,6 @@ func (s *Server) board(ctx context.Context, key, namespace string, filter previe
 		}
 		read := &board{notes: advisor.Notes()}
 		for verdict := range verdicts {
-			verdict.Detail = withoutSecrets(verdict.Resource, verdict.Rule, verdict.Reason, verdict.Detail)
 			read.rows = append(read.rows, &row{Verdict: verdict})
 		}
 		read.index()

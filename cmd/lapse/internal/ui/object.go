@@ -99,12 +99,6 @@ func (s *Server) account(ctx context.Context, o subject, count *atomic.Int64) (a
 	}
 	if account, err = advisor.Account(ctx, key.Resource, o.Namespace, o.Name); apierrors.IsNotFound(err) {
 		return review.Account{}, nil
-	} else if err != nil {
-		return account, err
 	}
-	account.Detail = withoutSecrets(account.Resource, account.Rule, account.Reason, account.Detail)
-	for i, rule := range account.Rules {
-		account.Rules[i].Detail = withoutSecrets(account.Resource, rule.Rule, rule.Reason, rule.Detail)
-	}
-	return account, nil
+	return account, err
 }

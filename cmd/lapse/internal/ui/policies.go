@@ -28,7 +28,6 @@ type policyRow struct {
 	Ready                       metav1.Condition
 	// HasCounts is set if its format has a place for them.
 	HasCounts bool
-	Failure   string
 	// Limit is that of its breaker, or 0, and Recent the deletions that count towards it.
 	Limit, Recent int64
 	Per           string
@@ -81,7 +80,7 @@ func rowOf(policy preview.Policy, planned *policyRow) (row policyRow) {
 	}
 	key, status := policy.Key(), policy.Status
 	row.Rule, row.Kind, row.Namespace, row.Name, row.Status = policy.Rule, key.Resource.Kind, key.Namespace(), key.Name(), status
-	row.HasCounts, row.Failure = key.Resource.Group == v1alpha1.Group, evaluationError(policy.Rule, status)
+	row.HasCounts = key.Resource.Group == v1alpha1.Group
 	row.Ready = metav1.Condition{Status: metav1.ConditionUnknown, Reason: "Waiting", Message: "lapse has not reported on this version of it yet"}
 	if ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady); ready != nil && status.ObservedGeneration == policy.Generation() {
 		row.Ready = *ready
