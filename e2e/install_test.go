@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-func isWebhook(o object) bool { return o.GetKind() == "ValidatingWebhookConfiguration" }
+func isWebhook(o object) bool { return strings.HasSuffix(o.GetKind(), "WebhookConfiguration") }
 
 // installManifest applies deploy/install.yaml. Its admission rules bind the whole cluster, so the test must run alone.
 func (s *scene) installManifest() []object {
