@@ -131,7 +131,7 @@ func TestTheDocumentedSwitchKeepsPoliciesRolesAndFiltersAndRemovesTheWebhook(t *
 	assert.Contains(t, s.awaitLog("lapse would lose their rights").String(), "kyverno:cleanup-controller:core")
 	assert.Contains(t, s.awaitLog("and not to lapse").String(), `["ClusterRoleBinding own"]`)
 	require.NoError(t, s.lapse.Stop())
-	shell("kubectl delete validatingwebhookconfiguration lapse") // nothing answers for it until lapse starts again
+	shell("kubectl delete validatingwebhookconfiguration,mutatingwebhookconfiguration lapse") // nothing answers for them until lapse starts again
 	// Kyverno's controller registers this itself, so Helm does not remove it.
 	s.apply(manifest("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration", "kyverno-cleanup-validating-webhook-cfg", `webhooks: [{
 		name: cleanup.kyverno.svc, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Fail, clientConfig: {service: {namespace: kyverno, name: gone}},

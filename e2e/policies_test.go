@@ -183,7 +183,7 @@ func TestAPolicyThatMatchesEverythingSparesProtectedNamespacesAndLapseItself(t *
 	s := clusterPolicyScene(t, resources...)
 	s.scope, s.environment = nil, []string{"POD_NAMESPACE=lapse"}
 	own := append(s.installManifest(), s.applyFiles("../deploy/crds/*.yaml")...)
-	s.remove(own[slices.IndexFunc(own, isWebhook)])
+	s.remove(own[slices.IndexFunc(own, func(o object) bool { return o.GetKind() == "ValidatingWebhookConfiguration" })])
 	own = slices.DeleteFunc(own, func(o object) bool {
 		return strings.HasPrefix(o.GetKind(), "Validating") || slices.Contains([]string{"MutatingWebhookConfiguration", "Service", "PodDisruptionBudget", "Role", "RoleBinding"}, o.GetKind())
 	})
